@@ -1,0 +1,14 @@
+from .data.dataset import Dataset as Dataset
+from .data.mesh import Mesh as Mesh
+from .data.run import FieldInfo as FieldInfo
+from .data.run import Run as Run
+from .errors import Cancelled as Cancelled
+from .errors import ModescopeError as ModescopeError
+from .formats.native import write_dataset as write_dataset
+from .formats.native import write_run as write_run
+from .models.pod import POD as POD
+from .models.reduction import Reduction as Reduction
+from .models.storage import load_model as load_model
+from .models.storage import save_model as save_model
+from .opening import open_dataset as open_dataset
+from .progress import Progress as Progress

@@ -1,0 +1,1 @@
+"""Errors, profiles, fluctuations and geometry."""

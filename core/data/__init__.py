@@ -1,0 +1,1 @@
+"""Meshes, runs and datasets, read lazily."""

@@ -1,0 +1,104 @@
+"""What every HDF5 file of ours shares: clear errors, versions and lazy arrays."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from modescope.core.arrays import Array
+from modescope.core.data.frames import Frames, frame_blocks
+from modescope.core.errors import ModescopeError
+
+
+@contextmanager
+def open_hdf5(path: Path, expected: str = "HDF5 file") -> Iterator[h5py.File]:
+    """Open for reading; a damaged file or a missing object becomes a `ModescopeError`."""
+    if not path.is_file():
+        raise ModescopeError(f"{path}: there is no such file. Check the path.")
+    try:
+        # Cluster file systems often refuse locks, and a reader needs none.
+        with h5py.File(path, "r", locking=False) as file:
+            yield file
+    except ModescopeError:
+        raise
+    except (OSError, KeyError, RuntimeError, ValueError, TypeError) as error:
+        cause = error.args[0] if isinstance(error, KeyError) else error
+        raise ModescopeError(
+            f"{path} is not a readable {expected}: {cause}. "
+            "If it is one, it is truncated or damaged: copy or write it again."
+        ) from error
+
+
+def check_version(file: h5py.File, newest: int) -> int:
+    """The file's `format_version`, refused if a later Modescope wrote it."""
+    version = int(float(attribute(file, "format_version", 1)))
+    if version > newest:
+        raise ModescopeError(
+            f"{file.filename} has format version {version}, and this Modescope reads up to "
+            f"{newest}. Upgrade Modescope."
+        )
+    return version
+
+
+def attribute(item: h5py.HLObject, name: str, default: Any = "") -> Any:
+    """An attribute as a plain number or text; a list of them is joined by commas."""
+    values = [
+        value.decode(errors="replace") if isinstance(value, bytes) else value
+        for value in np.ravel(item.attrs.get(name, default)).tolist()
+    ]
+    return values[0] if len(values) == 1 else ",".join(map(str, values))
+
+
+def stamp(path: Path) -> tuple[int, int]:
+    """Size and modification time: what changes when a file is written again."""
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns
+
+
+@dataclass(frozen=True, eq=False)
+class StoredFrames:
+    """An array in an HDF5 file. The file is open only during a read, so any number can exist."""
+
+    path: Path
+    key: str
+    shape: tuple[int, ...]
+    written: tuple[int, int]
+
+    @classmethod
+    def of(cls, stored: h5py.Dataset) -> "StoredFrames":
+        path = Path(stored.file.filename).resolve()
+        if stored.dtype.kind not in "fiub":
+            raise ModescopeError(f"{path}: {stored.name} must hold real numbers. Write it again.")
+        return cls(path, stored.name, stored.shape, stamp(path))
+
+    def __getitem__(self, frames: slice, /) -> Array:
+        with open_hdf5(self.path) as file:
+            if stamp(self.path) != self.written:
+                raise ModescopeError(f"{self.path} has changed since it was opened. Open it again.")
+            values: Array = file[self.key][frames]
+        return values
+
+
+def write_frames(
+    group: h5py.Group,
+    name: str,
+    frames: Frames,
+    read: Callable[[slice], Array] | None = None,
+    compress: bool = False,
+) -> h5py.Dataset:
+    """Store `frames` block by block, taken from `read` if given, so that one frame reads fast."""
+    options = {}
+    if compress:
+        options = {"chunks": (1, *frames.shape[1:]), "compression": "gzip", "shuffle": True}
+    stored = None
+    for block in frame_blocks(frames):
+        values = read(block) if read else frames[block]
+        if stored is None:
+            stored = group.create_dataset(name, frames.shape, values.dtype, **options)
+        stored[block] = values
+    return stored

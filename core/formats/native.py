@@ -1,0 +1,223 @@
+"""Dataset format 1: a folder with `mesh.h5` and one HDF5 file per run."""
+
+from collections.abc import Mapping
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from modescope.core.arrays import Array
+from modescope.core.data.dataset import Dataset
+from modescope.core.data.frames import Frames
+from modescope.core.data.mesh import Mesh
+from modescope.core.data.run import SPLITS, FieldInfo, Run
+from modescope.core.errors import ModescopeError
+from modescope.core.files import PathLike, atomic_output, check_output, require_disk
+from modescope.core.formats.hdf5 import (
+    StoredFrames,
+    attribute,
+    check_version,
+    open_hdf5,
+    write_frames,
+)
+from modescope.core.progress import Progress, Report, ignore, stage
+
+FORMAT_VERSION = 1
+MESH_FILE = "mesh.h5"
+_OPTIONAL_MESH_ARRAYS = ("offsets", "cell_types", "phi", "psi_n")
+_FIELD_ATTRIBUTES = ("units", "dims", "location", "source_name", "transform")
+
+
+def is_native(path: Path) -> bool:
+    """Whether `path` is a format 1 folder, its mesh, or one run file with or beside a mesh."""
+    if path.is_dir() or path.name == MESH_FILE:
+        return (path / MESH_FILE if path.is_dir() else path).is_file()
+    if not h5py.is_hdf5(path):
+        return False
+    with open_hdf5(path) as file:
+        return "format_version" in file.attrs and "fields" in file and "time" in file
+
+
+def read_dataset(path: Path, source: str = "") -> Dataset:
+    """Open a folder, or a single run file. No field values are read."""
+    if path.name == MESH_FILE:
+        path = path.parent
+    files = [path]
+    if path.is_dir():
+        files = [
+            file
+            for file in sorted(path.iterdir())
+            if file.suffix.lower() in (".h5", ".hdf5")
+            and file.name != MESH_FILE
+            and not file.name.startswith(".")
+            and _is_simulation(file)
+        ]
+    runs = [read_run(file) for file in files]
+    return Dataset(read_mesh(path), runs, source or str(path.resolve()))
+
+
+def _is_simulation(path: Path) -> bool:
+    """Models, bases and predictions saved among the runs must not become training data."""
+    with open_hdf5(path, "run file") as file:
+        return "content" not in file.attrs
+
+
+def read_mesh(path: PathLike) -> Mesh:
+    """The mesh of a dataset folder, of a mesh file, or of a run file (its own, else beside it)."""
+    path = Path(path)
+    with open_hdf5(path / MESH_FILE if path.is_dir() else path, "mesh file") as file:
+        check_version(file, FORMAT_VERSION)
+        if "mesh" in file or "fields" not in file:
+            return load_mesh(file.get("mesh", file))
+    return read_mesh(path.with_name(MESH_FILE))
+
+
+def load_mesh(group: h5py.Group) -> Mesh:
+    shape, period = group.attrs.get("grid_shape"), attribute(group, "period", None)
+    optional: dict[str, Any] = {k: group[k][()] for k in _OPTIONAL_MESH_ARRAYS if k in group}
+    try:
+        return Mesh(
+            group["points"][()],
+            group["cells"][()].astype(np.int64),
+            group["volumes"][()],
+            boundaries={name: cells[()] for name, cells in group.get("boundaries", {}).items()},
+            grid_shape=None if shape is None else tuple(int(size) for size in shape),
+            period=None if period is None else float(period),
+            **optional,
+        )
+    except ModescopeError as error:
+        raise ModescopeError(f"{group.file.filename}: {error} Correct the mesh.") from error
+
+
+def store_mesh(group: h5py.Group, mesh: Mesh) -> None:
+    for name in ("points", "cells", "volumes", *_OPTIONAL_MESH_ARRAYS):
+        if (values := getattr(mesh, name)) is not None:
+            group[name] = values
+    for name, cells in mesh.boundaries.items():
+        group[f"boundaries/{name}"] = cells
+    for name in ("grid_shape", "period"):
+        if (value := getattr(mesh, name)) is not None:
+            group.attrs[name] = value
+
+
+def read_run(path: PathLike) -> Run:
+    """Open one run file. No field values are read."""
+    path = Path(path)
+    with open_hdf5(path, "run file") as file:
+        check_version(file, FORMAT_VERSION)
+
+        def arrays(group: str) -> dict[str, Frames]:
+            return {name: StoredFrames.of(item) for name, item in file.get(group, {}).items()}
+
+        split: Any = str(attribute(file, "split")).strip().lower() or None
+        if split not in (*SPLITS, None):
+            raise ModescopeError(f"{path}: the split {split!r} must be one of {', '.join(SPLITS)}.")
+        described = {
+            name: {key: attribute(item, key) for key in _FIELD_ATTRIBUTES if key in item.attrs}
+            for name, item in file["fields"].items()
+        }
+        return Run(
+            name=path.stem,
+            parameters=_read_parameters(file),
+            times=np.atleast_1d(file["time"][()]).astype(float),
+            fields=arrays("fields"),
+            info={name: FieldInfo(**described[name]) for name in described},
+            split=split,
+            std=arrays("std"),
+            mean=arrays("mean"),
+            fluctuation=arrays("fluctuation"),
+            attributes={
+                key: attribute(file, key)
+                for key in file.attrs
+                if key not in ("format_version", "split")
+            },
+            path=path.resolve(),
+        )
+
+
+def _read_parameters(file: h5py.File) -> dict[str, float]:
+    group = file.get("parameters")
+    parameters = {}
+    for name in group.attrs if group is not None else ():
+        value = attribute(group, name)
+        try:
+            parameters[name] = float(value)
+        except ValueError:
+            raise ModescopeError(
+                f"{file.filename}: the parameter {name} is {value!r}. It must be one number."
+            ) from None
+    return parameters
+
+
+def write_mesh(path: PathLike, mesh: Mesh, overwrite: bool = False) -> None:
+    with atomic_output(path, overwrite) as draft, h5py.File(draft, "w") as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        store_mesh(file, mesh)
+
+
+def write_run(
+    path: PathLike,
+    run: Run,
+    mesh: Mesh | None = None,
+    *,
+    overwrite: bool = False,
+    compress: bool = False,
+    extras: Mapping[str, Array] | None = None,
+    progress: Report = ignore,
+) -> None:
+    """Write one run file, streaming its frames. With `mesh`, the file opens on its own.
+
+    `extras` are further arrays, stored under their names. Give a prediction the attribute
+    `content="prediction"`, which keeps it out of the scan if it is saved among the runs.
+    """
+    check_output(path, overwrite, [run.path] if run.path else [])
+    require_disk(path, stored_bytes(run))
+    with atomic_output(path, overwrite) as draft, h5py.File(draft, "w") as file:
+        file.attrs.update({**run.attributes, "format_version": FORMAT_VERSION})
+        if run.split:
+            file.attrs["split"] = run.split
+        file.create_group("parameters", track_order=True).attrs.update(run.parameters)
+        file["time"] = run.times
+        fields = file.create_group("fields", track_order=True)
+        for order, (name, frames) in enumerate(run.fields.items()):
+            progress(Progress(order / len(run.fields), f"Writing {name}"))
+            stored = write_frames(fields, name, frames, partial(run.read, name), compress)
+            info = run.info.get(name, FieldInfo())
+            stored.attrs.update({k: v for k in _FIELD_ATTRIBUTES if (v := getattr(info, k))})
+        for group in ("std", "mean", "fluctuation"):
+            for name, frames in getattr(run, group).items():
+                write_frames(file, f"{group}/{name}", frames)
+        file.update(extras or {})
+        if mesh is not None:
+            store_mesh(file.create_group("mesh"), mesh)
+
+
+def write_dataset(
+    folder: PathLike,
+    dataset: Dataset,
+    *,
+    overwrite: bool = False,
+    compress: bool = False,
+    progress: Report = ignore,
+) -> None:
+    """Write a whole dataset, one block of frames in memory at a time."""
+    target = check_output(folder, overwrite, dataset.paths)
+    if target.is_dir() and any(file.suffix != ".h5" for file in target.iterdir()):
+        raise ModescopeError(f"{target} holds more than a dataset. Choose another folder.")
+    require_disk(folder, sum(map(stored_bytes, dataset.runs)))
+    with atomic_output(folder, overwrite) as draft:
+        write_mesh(draft / MESH_FILE, dataset.mesh)
+        count = len(dataset.runs)
+        for order, run in enumerate(dataset.runs):
+            step = stage(progress, order / count, (order + 1) / count, f"Writing {run.name}")
+            if Path(run.name).name != run.name or f"{run.name}.h5" == MESH_FILE:
+                raise ModescopeError(f"A run cannot be stored as {run.name!r}. Rename it.")
+            write_run(draft / f"{run.name}.h5", run, compress=compress, progress=step)
+
+
+def stored_bytes(run: Run) -> int:
+    """The size of a run's frames in single precision, uncompressed."""
+    return 4 * sum(prod(frames.shape) for frames in (*run.fields.values(), *run.std.values()))

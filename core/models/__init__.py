@@ -1,0 +1,1 @@
+"""POD, parametric surrogates and sensor estimators."""

@@ -1,0 +1,191 @@
+"""A dataset in reduced form: a basis per field, and every run's coordinates in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from math import prod
+from typing import Self
+
+import numpy as np
+
+from modescope.core.arrays import Array
+from modescope.core.data.dataset import Dataset
+from modescope.core.data.frames import CACHE_BYTES, frame_blocks
+from modescope.core.data.run import Run
+from modescope.core.errors import ModescopeError
+from modescope.core.models.pod import POD
+from modescope.core.models.pod.blocks import Block, Mapper, map_here, rows_of, squared_norms
+from modescope.core.progress import Progress, Report, ignore, stage
+
+DEFAULT_RANK = 200
+_MODE_BYTES = 400_000_000
+
+
+@dataclass(frozen=True)
+class Projection:
+    """The S snapshots x of one run and field (S = times x planes), in the field's basis.
+
+    coefficients: (S, rank). residual: (S,) squared weighted norm of what the basis misses.
+    average: (S,) the weighted mean of the entries of x. square: (S,) the weighted mean of
+    (x - average)^2. low, high: (S,) the extremes of x.
+    """
+
+    coefficients: Array
+    residual: Array
+    average: Array
+    square: Array
+    low: Array
+    high: Array
+
+
+class Reduction:
+    """One volume-weighted POD per field, from the training runs alone.
+
+    `pods[field]` is the basis, `projections[field][run name]` a `Projection` for every run, and
+    `ranges[field]` the lowest and highest training value. Errors at any rank follow from these
+    without reading the data again.
+    """
+
+    def __init__(
+        self, dataset: Dataset, pods: dict[str, POD], projections: dict[str, dict[str, Projection]]
+    ) -> None:
+        self.dataset = dataset
+        self.pods = pods
+        self.projections = projections
+        self.ranges = {
+            name: (
+                min(float(by_run[run.name].low.min()) for run in dataset.split("train")),
+                max(float(by_run[run.name].high.max()) for run in dataset.split("train")),
+            )
+            for name, by_run in projections.items()
+        }
+
+    @classmethod
+    def fit(
+        cls,
+        dataset: Dataset,
+        rank: int | None = None,
+        *,
+        fields: Sequence[str] | None = None,
+        centre: bool = True,
+        progress: Report = ignore,
+        mapper: Mapper = map_here,
+    ) -> Self:
+        """Reduce `fields` (default: all) to `rank` (default: 200, less on very large meshes).
+
+        After each field but the last, the reduction so far is reported as `Progress.detail`.
+        """
+        names = list(fields or dataset.fields)
+        pods, projections = {}, {}
+        for order, name in enumerate(names):
+            report = stage(progress, order / len(names), (order + 1) / len(names), f"POD of {name}")
+            pods[name] = fit_pod(dataset, name, rank, centre, stage(report, 0, 0.75), mapper)
+            projections[name] = project_runs(
+                dataset, dataset.runs, name, pods[name], stage(report, 0.75, 1), mapper
+            )
+            if name != names[-1]:
+                report(Progress(1, detail=cls(dataset, dict(pods), dict(projections))))
+        return cls(dataset, pods, projections)
+
+    def coefficients(self, run: Run, name: str) -> Array:
+        """(T x planes, rank)."""
+        return self.projections[name][run.name].coefficients
+
+    def expand(self, name: str, coefficients: Array) -> Array:
+        """Snapshots (..., N) or (..., N, components) from their first k coefficients (..., k)."""
+        shape = (*coefficients.shape[:-1], *self.dataset.snapshot_shape(name))
+        return self.pods[name].inverse_transform(coefficients).reshape(shape)
+
+    def reconstruct(self, run: Run, name: str, index: int, k: int, plane: int = 0) -> Array:
+        """The rank-k approximation of one frame, or of one of its toroidal planes."""
+        by_frame = self.coefficients(run, name).reshape(len(run.times), self.dataset.planes, -1)
+        return self.expand(name, by_frame[index, plane, :k])
+
+
+def fit_pod(
+    dataset: Dataset,
+    name: str,
+    rank: int | None = None,
+    centre: bool = True,
+    progress: Report = ignore,
+    mapper: Mapper = map_here,
+) -> POD:
+    """The volume-weighted POD of one field over the training runs, streamed if they are large."""
+    runs = dataset.split("train")
+    if not runs:
+        raise ModescopeError(f"{dataset.source}: no run is in the split 'train'. Put one there.")
+    width = prod(dataset.snapshot_shape(name))
+    if rank is None:
+        rank = max(10, min(DEFAULT_RANK, _MODE_BYTES // (4 * width)))
+    load = mapper is map_here and _fits_in_memory(runs, name)
+    blocks: list[Block] = []
+    for order, run in enumerate(runs):
+        progress(Progress(0.3 * load * order / len(runs)))
+        blocks += [dataset.snapshots(run, name)] if load else _readers(run, name, width)
+    report = stage(progress, 0.3 * load, 1)
+    return POD(rank, centre).fit_blocks(blocks, dataset.weights(name), report, mapper)
+
+
+def project_runs(
+    dataset: Dataset,
+    runs: Sequence[Run],
+    name: str,
+    pod: POD,
+    progress: Report = ignore,
+    mapper: Mapper = map_here,
+) -> dict[str, Projection]:
+    """The `Projection` of each run, by name."""
+    keep = mapper is map_here and _fits_in_memory(dataset.runs, name)
+    owners, blocks = [], []
+    for run in runs:
+        readers: list[Block] = _readers(run, name, len(pod.mean_))
+        for reader in [partial(dataset.snapshots, run, name)] if keep else readers:
+            owners.append(run.name)
+            blocks.append(reader)
+    parts: dict[str, list[Projection]] = {run.name: [] for run in runs}
+    for done, part in enumerate(mapper(project, blocks, pod)):
+        progress(Progress(done / len(blocks)))
+        parts[owners[done]].append(part)
+    columns = [column.name for column in fields(Projection)]
+    return {
+        run: Projection(*(np.concatenate([getattr(p, c) for p in pieces]) for c in columns))
+        for run, pieces in parts.items()
+    }
+
+
+def project(block: Block, pod: POD) -> Projection:
+    """Project snapshots (S, N) on a basis whose weights have mean 1."""
+    rows = rows_of(block)
+    dtype, width = pod.modes_.dtype, rows.shape[1]
+    centring = pod.centring(dtype)
+    roots = np.ones(width, dtype) if centring.root_weights is None else centring.root_weights
+    centred = centring(rows)
+    weighted = centred if centring.root_weights is None else centred * roots
+    coefficients = weighted @ pod.modes_.T
+    total = squared_norms(centred)
+    residual = total - squared_norms(coefficients.astype(np.float64))
+    # Where the basis holds nearly everything, the difference above is only rounding.
+    if (close := residual < 1e-4 * total).any():
+        residual[close] = squared_norms(centred[close] - coefficients[close] @ pod.modes_ * roots)
+    # Moments of x follow from those of x - mean, which carry no large offset.
+    level = np.average(pod.mean_, weights=roots.astype(np.float64) ** 2)
+    shape = ((pod.mean_ - level) * roots).astype(dtype)
+    shift = (centred @ roots).astype(np.float64) / width
+    square = (total + 2 * (centred @ shape) + squared_norms(shape)) / width - shift**2
+    return Projection(
+        coefficients, residual, level + shift, square.clip(0), rows.min(axis=1), rows.max(axis=1)
+    )
+
+
+def _fits_in_memory(runs: Sequence[Run], name: str) -> bool:
+    return 4 * sum(prod(run.fields[name].shape) for run in runs) <= 1.2 * CACHE_BYTES
+
+
+def _readers(run: Run, name: str, width: int) -> list[Block]:
+    # Only this field travels with a reader that is sent to a cluster.
+    alone = replace(run, fields={name: run.fields[name]}, std={}, mean={}, fluctuation={})
+    return [partial(_read, alone, name, part, width) for part in frame_blocks(run.fields[name])]
+
+
+def _read(run: Run, name: str, frames: slice, width: int) -> Array:
+    return run.read(name, frames).reshape(-1, width)

@@ -1,0 +1,1 @@
+"""The shipped samples and the programs that made them."""

@@ -42,10 +42,13 @@ class Dataset:
         )
 
     def __repr__(self) -> str:
-        return (
-            f"<Dataset {self.source}: {len(self.runs)} runs, {self.mesh.n_cells} cells, "
-            f"fields {', '.join(self.fields)}>"
-        )
+        return f"<Dataset {self.source}: {self.summary()}>"
+
+    def summary(self) -> str:
+        """One line on runs, mesh and fields."""
+        runs = f"{len(self.runs)} run{'s' * (len(self.runs) > 1)}"
+        planes = f" x {self.planes} toroidal planes" * self.mesh.toroidal
+        return f"{runs}, {self.mesh.n_cells:,} cells{planes}, fields {', '.join(self.fields)}"
 
     def run(self, name: str) -> Run:
         for run in self.runs:

@@ -14,7 +14,8 @@ from modescope.core.data.frames import CACHE_BYTES, frame_blocks
 from modescope.core.data.run import Run
 from modescope.core.errors import ModescopeError
 from modescope.core.models.pod import POD
-from modescope.core.models.pod.blocks import Block, Mapper, map_here, rows_of, squared_norms
+from modescope.core.models.pod.blocks import Block, rows_of, squared_norms
+from modescope.core.parallel import Mapper, map_here, one_blas_thread
 from modescope.core.progress import Progress, Report, ignore, stage
 
 DEFAULT_RANK = 200
@@ -126,6 +127,7 @@ def fit_pod(
     return POD(rank, centre).fit_blocks(blocks, dataset.weights(name), report, mapper)
 
 
+@one_blas_thread()
 def project_runs(
     dataset: Dataset,
     runs: Sequence[Run],

@@ -1,8 +1,7 @@
 """The work done on one block of snapshots, here or on a cluster's worker."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,13 +10,6 @@ from modescope.core.errors import ModescopeError
 
 Block = Array | Callable[[], Array]
 """Snapshots as rows (b, N), or a function that reads them."""
-
-Mapper = Callable[..., Iterable[Any]]
-"""`mapper(function, blocks, *shared)` yields `function(block, *shared)` for each, in order."""
-
-
-def map_here(function: Callable[..., Any], blocks: Sequence[Any], *shared: Any) -> Iterator[Any]:
-    return (function(block, *shared) for block in blocks)
 
 
 def rows_of(block: Block) -> Array:
@@ -31,9 +23,7 @@ class Centring:
     mean: Array
     root_weights: Array | None
 
-    def __call__(
-        self, rows: Array, cells: slice = slice(None), out: Array | None = None
-    ) -> Array:
+    def __call__(self, rows: Array, cells: slice = slice(None), out: Array | None = None) -> Array:
         # Subtracting first keeps the digits that a large offset would cancel later.
         centred: Array = np.subtract(rows[:, cells], self.mean[cells], out=out)
         if self.root_weights is not None:

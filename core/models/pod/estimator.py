@@ -10,15 +10,9 @@ from numpy.typing import ArrayLike
 from modescope.core.arrays import Array
 from modescope.core.errors import ModescopeError
 from modescope.core.models.pod import factorise
-from modescope.core.models.pod.blocks import (
-    Block,
-    Centring,
-    Mapper,
-    column_sums,
-    map_here,
-    rows_of,
-)
+from modescope.core.models.pod.blocks import Block, Centring, column_sums, rows_of
 from modescope.core.models.pod.factorise import Factors
+from modescope.core.parallel import Mapper, map_here, one_blas_thread
 from modescope.core.progress import Progress, Report, ignore, stage
 
 _ROWS_PER_BLOCK = 256
@@ -68,6 +62,7 @@ class POD:
             weights = np.repeat(weights, rows[0, 0].size)
         return self.fit_blocks([rows.reshape(len(rows), -1)], weights, progress)
 
+    @one_blas_thread()
     def fit_blocks(
         self,
         blocks: Sequence[Block],

@@ -14,13 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from modescope.core.arrays import Array
-from modescope.core.models.pod.blocks import (
-    Block,
-    Centring,
-    Mapper,
-    power_step,
-    squared_norms,
-)
+from modescope.core.models.pod.blocks import Block, Centring, power_step, squared_norms
+from modescope.core.parallel import Mapper, map_here
 from modescope.core.progress import Progress, Report
 
 TOLERANCE = 0.003
@@ -43,12 +38,10 @@ def thin_svd(rows: Array) -> tuple[Array, Array]:
     """Singular values and right vectors of a wide matrix (l, N).
 
     Rows that are nearly orthogonal, however unequal in length, take the fast route through the
-    Cholesky factor of their scaled Gram matrix.
+    Cholesky factor of their scaled Gram matrix, and are overwritten.
     """
-    gram = sum(
-        (part := rows[:, cells].astype(np.float64, copy=False)) @ part.T
-        for cells in _cell_blocks(rows.shape[1])
-    )
+    parts = _cell_blocks(rows.shape[1])
+    gram = sum(map_here(lambda cells: _gram(rows[:, cells].astype(np.float64)), parts))
     lengths = np.sqrt(np.diagonal(gram))
     if lengths.min() > 0:
         cosines = gram / np.outer(lengths, lengths)
@@ -56,11 +49,9 @@ def thin_svd(rows: Array) -> tuple[Array, Array]:
             factor = lengths[:, None] * np.linalg.cholesky(cosines)
             _, values, right = np.linalg.svd(factor)
             rotation = np.linalg.solve(factor.T, right.T).T
-            return values, rotation.astype(rows.dtype) @ rows
-    from scipy.linalg import svd
-
-    left, values, _ = svd(rows.T, full_matrices=False, check_finite=False)
-    return values.astype(np.float64), left.T
+            return values, _mix(rotation, rows)
+    left, values, _ = np.linalg.svd(rows.T, full_matrices=False)
+    return values.astype(np.float64), np.ascontiguousarray(left.T)
 
 
 def by_lapack(rows: Array, size: int) -> Factors:
@@ -72,36 +63,30 @@ def by_lapack(rows: Array, size: int) -> Factors:
 def by_snapshots(
     blocks: Sequence[Array], centring: Centring, size: int, progress: Report
 ) -> Factors:
-    """The method of snapshots, centring a few thousand cells at a time into one buffer."""
-    from scipy.linalg import eigh, get_blas_funcs
-
+    """The method of snapshots, centring a few thousand cells at a time."""
     count, width, dtype = sum(map(len, blocks)), len(centring.mean), centring.mean.dtype
-    buffer = np.empty(count * min(width, _CELLS_PER_BLOCK), dtype)
+    parts = _cell_blocks(width)
 
     def gather(cells: slice) -> Array:
-        gathered = buffer[: count * (cells.stop - cells.start)].reshape(count, -1)
+        gathered = np.empty((count, cells.stop - cells.start), dtype)
         start = 0
         for block in blocks:
             centring(block, cells, out=gathered[start : start + len(block)])
             start += len(block)
         return gathered
 
-    syrk, gemm = get_blas_funcs(("syrk", "gemm"), dtype=dtype)
-    gram = np.zeros((count, count), dtype, order="F")
-    for cells in _cell_blocks(width):
-        progress(Progress(0.7 * cells.start / width))
-        gram = syrk(1.0, gather(cells).T, beta=1.0, c=gram, trans=1, lower=1, overwrite_c=True)
+    gram = np.zeros((count, count), dtype)
+    for done, term in enumerate(map_here(lambda cells: _gram(gather(cells)), parts)):
+        progress(Progress(0.7 * done / len(parts)))
+        gram += term
     energy = float(np.trace(gram, dtype=np.float64))
-    squares, mixtures = eigh(
-        gram, subset_by_index=(count - size, count - 1), overwrite_a=True, check_finite=False
-    )
-    mixtures = np.asfortranarray(mixtures[:, ::-1])
+    squares, mixtures = _leading_eigenpairs(gram, size)
     rows = np.empty((size, width), dtype)
-    for cells in _cell_blocks(width):
-        progress(Progress(0.8 + 0.2 * cells.start / width))
-        rows[:, cells] = gemm(1.0, gather(cells).T, mixtures).T
+    for done, term in enumerate(map_here(lambda cells: mixtures @ gather(cells), parts)):
+        progress(Progress(0.8 + 0.2 * done / len(parts)))
+        rows[:, parts[done]] = term
     values, vectors = thin_svd(rows)
-    return Factors(values, vectors, energy, _change(np.sqrt(np.abs(squares[::-1])), values))
+    return Factors(values, vectors, energy, _change(np.sqrt(np.abs(squares)), values))
 
 
 def iterate(
@@ -120,7 +105,7 @@ def iterate(
     triangle = np.linalg.qr(np.concatenate(parts).astype(np.float64), mode="r")
     _, earlier, rotation = np.linalg.svd(triangle)
     inverse = np.divide(1, earlier, out=np.zeros_like(earlier), where=earlier > 1e-15 * earlier[0])
-    values, vectors = thin_svd((inverse[:, None] * rotation).astype(start.dtype) @ product)
+    values, vectors = thin_svd(_mix(inverse[:, None] * rotation, product))
     return Factors(values, vectors, energy, _change(earlier, values))
 
 
@@ -137,14 +122,32 @@ def from_sample(rows: Array, size: int, seed: int = 0) -> Array:
     The random part lets the iteration find structures that the sample does not touch at all.
     """
     random = np.random.default_rng(seed)
-    gram = (rows @ rows.T).astype(np.float64)
-    leading = np.linalg.eigh(gram)[1][:, : -size - 1 : -1].T.astype(rows.dtype) @ rows
+    leading = _leading_eigenpairs(_gram(rows), min(size, len(rows)))[1] @ rows
     leading /= np.sqrt(np.maximum(squared_norms(leading), 1e-60))[:, None].astype(rows.dtype)
     start = random.random((size, rows.shape[1]), np.float32).astype(rows.dtype, copy=False)
     start -= 0.5
     start *= 0.2 / np.sqrt(rows.shape[1])
     start[: len(leading)] += leading
     return thin_svd(start)[1]
+
+
+def _gram(rows: Array) -> Array:
+    return np.asarray(rows @ rows.T)
+
+
+def _mix(square: Array, rows: Array) -> Array:
+    """Replace `rows` (l, N) by `square @ rows`."""
+    square = square.astype(rows.dtype)
+    parts = _cell_blocks(rows.shape[1])
+    for cells, mixed in zip(parts, map_here(lambda c: square @ rows[:, c], parts), strict=True):
+        rows[:, cells] = mixed
+    return rows
+
+
+def _leading_eigenpairs(gram: Array, size: int) -> tuple[Array, Array]:
+    """The `size` largest eigenvalues of a symmetric matrix, and their vectors as rows."""
+    values, vectors = np.linalg.eigh(gram)
+    return values[: -size - 1 : -1], np.ascontiguousarray(vectors[:, : -size - 1 : -1].T)
 
 
 def _change(earlier: Array, later: Array) -> Array:

@@ -1,0 +1,68 @@
+"""`modescope-cli fit`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from modescope.core.cli.common import (
+    Data,
+    Output,
+    Overwrite,
+    Seed,
+    Splits,
+    open_data,
+    progress_bar,
+)
+from modescope.core.errors import ModescopeError
+
+
+class Kind(StrEnum):
+    SHRED = "shred"
+    LIVE = "live"
+    MLP = "mlp"
+    SURROGATE = "surrogate"
+
+
+def fit(
+    data: Data,
+    output: Output,
+    model: Annotated[
+        Kind | None,
+        typer.Option(case_sensitive=False, help="Default: shred with sensors, else surrogate."),
+    ] = None,
+    sensor: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD@X,Y", help="A sensor; repeat for each.")
+    ] = None,
+    noise: Annotated[
+        float | None,
+        typer.Option(min=0, help="Standard deviation of the readings, in the field's units."),
+    ] = None,
+    rank: Annotated[
+        int | None, typer.Option(min=1, help="POD modes per field [default: chosen].")
+    ] = None,
+    seed: Seed = 0,
+    split: Splits = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a model on the training runs, and save it in one self-contained file."""
+    from modescope.core.cli import parametric, sensing
+    from modescope.core.files import check_output
+    from modescope.core.models.storage import save_model
+
+    kind = model or (Kind.SHRED if sensor else Kind.SURROGATE)
+    needs_sensors = kind in (Kind.SHRED, Kind.LIVE)
+    if needs_sensors and not sensor:
+        raise ModescopeError(f"--model {kind} needs sensors. Add --sensor FIELD@X,Y for each.")
+    if not needs_sensors and (sensor or noise is not None):
+        raise ModescopeError(f"--model {kind} takes no sensors. Use --model shred or live.")
+    dataset = open_data(data, split)
+    check_output(output, overwrite, dataset.paths)
+    with progress_bar() as progress:
+        if sensor:
+            fitted = sensing.fit(
+                dataset, kind.value, sensor, noise=noise, rank=rank, seed=seed, progress=progress
+            )
+        else:
+            fitted = parametric.fit(dataset, kind.value, rank=rank, seed=seed, progress=progress)
+    save_model(fitted, output, overwrite)

@@ -1,0 +1,150 @@
+"""An OpenFOAM case as a run: ASCII or binary, compressed or not, reconstructed or decomposed."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from modescope.core.arrays import Array
+from modescope.core.data.run import FieldInfo
+from modescope.core.errors import ModescopeError
+from modescope.core.files import PathLike
+from modescope.core.formats.openfoam.case import PASCAL, Case, describe, is_kinematic_pressure
+from modescope.core.formats.source import (
+    ImportOptions,
+    Simulation,
+    SourceField,
+    lazy_run,
+    one_by_one,
+)
+from modescope.core.formats.transform import Transform
+
+# The solver computes these from its other fields.
+DERIVED = ("alphat", "nut", "mut", "alphaSgs", "nuSgs", "muSgs")
+
+
+def read_case(path: PathLike, options: ImportOptions | None = None) -> Simulation:
+    """Open a case lazily. By default the fields are those that the solver starts from.
+
+    Values are as the files hold them, unless `options.density` turns kinematic pressures into Pa
+    or `options.remove_hydrostatic` makes `p` the pressure without rho g.x.
+    """
+    options = options or ImportOptions()
+    case = Case(Path(path).resolve())
+    offers = _offers(case, options)
+    first = next((names for names in case.contents.values() if names), {})
+    # Fields such as C or cellLevel lie beside the initial conditions and are never written again.
+    later = set().union(*list(case.contents.values())[1:]) or set(first)
+    usual = [
+        name
+        for name, info in offers.items()
+        if info.source_name in later.intersection(first) and name not in DERIVED
+    ]
+    chosen = {name: offers[name] for name in options.choose(case.path, offers, usual)}
+    times, notes = _whole_times(case, [info.source_name for info in chosen.values()])
+    n_cells = case.poly.mesh.n_cells
+    fields = {
+        name: SourceField(
+            info,
+            (n_cells, info.components) if info.components else (n_cells,),
+            one_by_one(partial(_frame, case, info, options.density, times)),
+        )
+        for name, info in chosen.items()
+    }
+    values = np.array([float(time) for time in times])
+    for number in options.window(case.path, values):
+        for info in chosen.values():
+            if info.source_name not in case.contents[times[number]]:
+                raise ModescopeError(
+                    f"{case.path}: run {case.path.name} lacks the field {info.source_name} at time "
+                    f"{times[number]}. Leave out that field, or choose times that avoid the gap."
+                )
+    run = lazy_run(case.path, values, fields, options, notes)
+    return Simulation(case.poly.mesh, run, offers, case.inputs)
+
+
+def _offers(case: Case, options: ImportOptions) -> dict[str, FieldInfo]:
+    offers = {}
+    for name in sorted(set().union(*case.contents.values())):
+        written = [time for time, names in case.contents.items() if name in names]
+        # The last may be cut short, and the first may be written by hand with macros.
+        described = describe(case.file(written[(len(written) - 1) // 2], name))
+        described = described or describe(case.file(written[0], name))
+        if described is None:
+            continue
+        (width, units), transform = described, Transform()
+        if width == 3 and case.poly.planar:
+            width, transform = 2, Transform(dropped="xyz"[3 - sum(case.poly.axes)])
+        if options.density and is_kinematic_pressure(name, units):
+            units, transform = PASCAL, Transform(factor=options.density)
+        components = width if width > 1 else 0
+        offers[name] = FieldInfo(units, components, source_name=name, transform=str(transform))
+    if options.remove_hydrostatic and "p_rgh" in offers:
+        offers["p"] = offers.pop("p_rgh")
+    elif options.remove_hydrostatic and "p" in offers:
+        transform = replace(Transform.parse(offers["p"].transform), hydrostatic=True)
+        offers["p"] = replace(offers["p"], transform=str(transform))
+        hydrostatic_part(case, offers["p"], options.density)  # refuses now, not at the first read
+    return offers
+
+
+def hydrostatic_part(case: Case, info: FieldInfo, density: float | None) -> Array:
+    """(cells,) rho gh at constant density, in the units of the file that `info` came from."""
+    if info.units != PASCAL or Transform.parse(info.transform).factor != 1:
+        return case.geopotential
+    if not (density := density or case.density):
+        raise ModescopeError(
+            f"{case.path} states no density, which its hydrostatic pressure depends on. "
+            "Give it with --density."
+        )
+    return density * case.geopotential
+
+
+def _whole_times(case: Case, names: list[str]) -> tuple[list[str], list[str]]:
+    """The times from the first to the last that hold all of `names`, and notes on the others."""
+    times, notes = list(case.contents), []
+
+    def lacking(time: str) -> str:
+        return ", ".join(name for name in names if name not in case.contents[time])
+
+    while times and (missing := lacking(times[0])):
+        notes.append(f"time {times.pop(0)} lacks {missing} and is left out.")
+    fault = ""
+    while times:
+        try:
+            if missing := lacking(times[-1]):
+                raise ModescopeError(f"it lacks {missing}")
+            for name in names:
+                case.read(times[-1], name)
+            break
+        except ModescopeError as error:
+            fault = str(error)
+            cause = fault.removeprefix(f"{case.path}/").partition(". ")[0]
+            notes.append(f"time {times.pop()} is incomplete and is left out: {cause}.")
+            if "processor folders" in fault:
+                raise
+    if not times:
+        raise ModescopeError(
+            fault or f"{case.path}: no time holds all of {', '.join(names)}. Choose fewer fields."
+        )
+    if fault:
+        notes.append(f"the run ends at its last whole time, {times[-1]}.")
+    return times, notes
+
+
+def _frame(
+    case: Case, info: FieldInfo, density: float | None, times: list[str], number: int
+) -> Array:
+    try:
+        values = case.read(times[number], info.source_name)
+    except ModescopeError as error:
+        raise ModescopeError(
+            f"Run {case.path.name}, field {info.source_name}, time {times[number]}: {error}"
+        ) from error
+    transform = Transform.parse(info.transform)
+    if transform.dropped:
+        values = values[:, case.poly.axes]
+    if transform.hydrostatic:
+        values = values - hydrostatic_part(case, info, density)
+    return values if transform.factor == 1 else values * transform.factor

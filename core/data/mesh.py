@@ -24,7 +24,7 @@ class Mesh:
     points: (P, 2 or 3). cells: (N, corners), or flat with `offsets` (N + 1,) and VTK `cell_types`
     (N,). volumes: (N,) quadrature weights. phi: (planes,) in radians. psi_n: (N,) normalised flux.
     boundaries: the cells beside each patch. grid_shape: logical shape of a structured grid,
-    slowest axis first. period: angle of a toroidal wedge.
+    slowest axis first. period: angle of a toroidal wedge. units: of length, if known.
     """
 
     points: Array
@@ -37,6 +37,7 @@ class Mesh:
     boundaries: Mapping[str, Array] = field(default_factory=dict)
     grid_shape: tuple[int, ...] | None = None
     period: float | None = None
+    units: str = ""
 
     def __post_init__(self) -> None:
         if self.points.ndim != 2 or self.points.shape[1] not in (2, 3):
@@ -175,15 +176,25 @@ class Mesh:
         return self.connectivity[self.starts[cell] : self.starts[cell + 1]]
 
     @cached_property
-    def outline(self) -> tuple[Array, Array]:
-        """The edges of a plane mesh that belong to one cell: point pairs (E, 2) and cells (E,)."""
+    def edges(self) -> Array:
+        """(E, 2) point numbers: the sides of each cell of a plane mesh in turn, in their order."""
         following = np.arange(1, self.connectivity.size + 1)
         following[self.starts[1:] - 1] = self.starts[:-1]
-        edges = np.column_stack([self.connectivity, self.connectivity[following]]).astype(np.int64)
-        keys = edges.min(axis=1) * len(self.points) + edges.max(axis=1)
+        return np.stack([self.connectivity, self.connectivity[following]]).astype(np.int64).T
+
+    @cached_property
+    def edge_cells(self) -> Array:
+        """(E,) the cell that each of `edges` belongs to."""
+        return np.repeat(np.arange(self.n_cells), np.diff(self.starts))
+
+    @cached_property
+    def outline(self) -> tuple[Array, Array]:
+        """The edges that no two cells share: their points (B, 2) and their cells (B,)."""
+        tail, head = self.edges.T
+        keys = np.minimum(tail, head) * len(self.points) + np.maximum(tail, head)
         _, first, counts = np.unique(keys, return_index=True, return_counts=True)
         single = first[counts == 1]
-        return edges[single], np.searchsorted(self.starts, single, side="right") - 1
+        return self.edges[single], self.edge_cells[single]
 
     @cached_property
     def grid(self) -> "pyvista.UnstructuredGrid":

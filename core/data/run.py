@@ -52,6 +52,7 @@ class Run:
     attributes: Mapping[str, str | float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     path: Path | None = None
+    time_units: str = ""
 
     def read(self, name: str, frames: slice = slice(None)) -> Array:
         """Frames of one field as floats, checked to be finite. Do not write to the result."""

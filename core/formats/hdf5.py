@@ -94,7 +94,8 @@ def write_frames(
     """Store `frames` block by block, taken from `read` if given, so that one frame reads fast."""
     options = {}
     if compress:
-        options = {"chunks": (1, *frames.shape[1:]), "compression": "gzip", "shuffle": True}
+        chunk = (1, *frames.shape[1:]) if len(frames.shape) > 1 else frames.shape
+        options = {"chunks": chunk, "compression": "gzip", "shuffle": True}
     stored = None
     for block in frame_blocks(frames):
         values = read(block) if read else frames[block]

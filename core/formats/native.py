@@ -86,6 +86,7 @@ def load_mesh(group: h5py.Group) -> Mesh:
             boundaries={name: cells[()] for name, cells in group.get("boundaries", {}).items()},
             grid_shape=None if shape is None else tuple(int(size) for size in shape),
             period=None if period is None else float(period),
+            units=attribute(group, "units"),
             **optional,
         )
     except ModescopeError as error:
@@ -98,8 +99,8 @@ def store_mesh(group: h5py.Group, mesh: Mesh) -> None:
             group[name] = values
     for name, cells in mesh.boundaries.items():
         group[f"boundaries/{name}"] = cells
-    for name in ("grid_shape", "period"):
-        if (value := getattr(mesh, name)) is not None:
+    for name in ("grid_shape", "period", "units"):
+        if value := getattr(mesh, name):
             group.attrs[name] = value
 
 
@@ -135,6 +136,7 @@ def read_run(path: PathLike) -> Run:
                 if key not in ("format_version", "split")
             },
             path=path.resolve(),
+            time_units=attribute(file["time"], "units"),
         )
 
 
@@ -181,6 +183,7 @@ def write_run(
             file.attrs["split"] = run.split
         file.create_group("parameters", track_order=True).attrs.update(run.parameters)
         file["time"] = run.times
+        file["time"].attrs["units"] = run.time_units
         fields = file.create_group("fields", track_order=True)
         for order, (name, frames) in enumerate(run.fields.items()):
             progress(Progress(order / len(run.fields), f"Writing {name}"))
@@ -189,7 +192,7 @@ def write_run(
             stored.attrs.update({k: v for k in _FIELD_ATTRIBUTES if (v := getattr(info, k))})
         for group in ("std", "mean", "fluctuation"):
             for name, frames in getattr(run, group).items():
-                write_frames(file, f"{group}/{name}", frames)
+                write_frames(file, f"{group}/{name}", frames, compress=compress)
         file.update(extras or {})
         if mesh is not None:
             store_mesh(file.create_group("mesh"), mesh)

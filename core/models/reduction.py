@@ -10,7 +10,7 @@ import numpy as np
 
 from modescope.core.arrays import Array
 from modescope.core.data.dataset import Dataset
-from modescope.core.data.frames import CACHE_BYTES, frame_blocks
+from modescope.core.data.frames import CACHE_BYTES, LazyFrames, frame_blocks
 from modescope.core.data.run import Run
 from modescope.core.errors import ModescopeError
 from modescope.core.models.pod import POD
@@ -44,7 +44,7 @@ class Reduction:
 
     `pods[field]` is the basis, `projections[field][run name]` a `Projection` for every run, and
     `ranges[field]` the lowest and highest training value. Errors at any rank follow from these
-    without reading the data again.
+    without reading the data again. While `fit` is under way, a provisional basis has no projections.
     """
 
     def __init__(
@@ -101,6 +101,25 @@ class Reduction:
         """The rank-k approximation of one frame, or of one of its toroidal planes."""
         by_frame = self.coefficients(run, name).reshape(len(run.times), self.dataset.planes, -1)
         return self.expand(name, by_frame[index, plane, :k])
+
+    def truncated(self, run: Run, k: int) -> Run:
+        """The rank-k approximation of a whole run, expanded frame by frame when read."""
+
+        def frames(name: str) -> LazyFrames:
+            shape = run.fields[name].shape
+            by_frame = self.coefficients(run, name).reshape(shape[0], self.dataset.planes, -1)
+            return LazyFrames(
+                shape, lambda i: self.expand(name, by_frame[i, :, :k]).reshape(shape[1:])
+            )
+
+        return Run(
+            f"{run.name}_rank_{k}",
+            run.parameters,
+            run.times,
+            {name: frames(name) for name in self.pods},
+            run.info,
+            attributes={"content": "prediction", "model": f"rank {k} of run {run.name}"},
+        )
 
 
 def fit_pod(

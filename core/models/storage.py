@@ -26,8 +26,8 @@ from modescope.core.formats.native import load_mesh, store_mesh
 MODEL_VERSION = 1
 
 Tree = dict[str, Any]
-"""Nested dicts with text keys. A leaf is an array, a `Mesh`, a `FieldInfo`, anything that JSON
-holds, or other `Frames`, which are streamed out and come back unread."""
+"""Nested dicts with text keys. A leaf is an array, a `Mesh`, a `FieldInfo`, a model, anything that
+JSON holds, or other `Frames`, which are streamed out and come back unread."""
 
 # The file names a kind, and only this table turns a kind into code.
 _PACKAGE_OF_KIND = {
@@ -69,14 +69,14 @@ def store_model(group: h5py.Group, model: Storable) -> None:
     store_tree(group, model.to_tree())
 
 
-def restore_model(group: h5py.Group) -> Any:
+def restore_model(group: h5py.Group, lazy: bool = True) -> Any:
     kind = attribute(group, "kind")
     if kind not in _PACKAGE_OF_KIND:
         raise ModescopeError(
             f"{group.file.filename} holds a model of unknown kind {kind!r}. Upgrade Modescope."
         )
     restore = import_module(f"modescope.core.models.{_PACKAGE_OF_KIND[kind]}.restore")
-    return restore.from_tree(kind, load_tree(group))
+    return restore.from_tree(kind, load_tree(group, lazy))
 
 
 def store_tree(group: h5py.Group, tree: Mapping[str, Any]) -> None:
@@ -93,6 +93,9 @@ def store_tree(group: h5py.Group, tree: Mapping[str, Any]) -> None:
             index.append([key, "mesh", name])
         elif isinstance(value, FieldInfo):
             index.append([key, "field", asdict(value)])
+        elif hasattr(value, "to_tree"):
+            store_model(group.create_group(name), value)
+            index.append([key, "model", name])
         elif isinstance(value, np.ndarray):
             group[name] = value
             index.append([key, "array", name])
@@ -104,13 +107,15 @@ def store_tree(group: h5py.Group, tree: Mapping[str, Any]) -> None:
     group["index"] = json.dumps(index, default=np.generic.item)
 
 
-def load_tree(group: h5py.Group) -> Tree:
+def load_tree(group: h5py.Group, lazy: bool = True) -> Tree:
+    """Read a tree. Unless `lazy`, frames are read too, and the file may then be replaced."""
     readers = {
-        "tree": lambda name: load_tree(group[name]),
+        "tree": lambda name: load_tree(group[name], lazy),
+        "model": lambda name: restore_model(group[name], lazy),
         "mesh": lambda name: load_mesh(group[name]),
         "field": lambda described: FieldInfo(**described),
         "array": lambda name: group[name][...],
-        "frames": lambda name: StoredFrames.of(group[name]),
+        "frames": lambda name: StoredFrames.of(group[name]) if lazy else group[name][...],
         "value": lambda value: value,
     }
     return {key: readers[kind](item) for key, kind, item in json.loads(group["index"][()])}

@@ -43,6 +43,7 @@ class POD:
     energy_: float
     n_snapshots_: int
     weights_: Array | None
+    provisional_ = False
 
     def __init__(self, rank: int = 200, centre: bool = True) -> None:
         self.rank = rank

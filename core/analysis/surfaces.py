@@ -1,0 +1,77 @@
+"""The surfaces that the 3-D view draws. Only these are coloured anew for each frame."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from modescope.core.analysis.contours import level_lines
+from modescope.core.arrays import Array
+from modescope.core.data.mesh import Mesh
+from modescope.core.formats.vtk_export import plane_angles, revolve
+
+if TYPE_CHECKING:
+    import pyvista
+
+_CUT_AWAY_SPAN = 1.5 * np.pi
+_MAX_LAYERS = 400
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """`faces` takes its colours from `frame.ravel()[source]`, the frame being on cells."""
+
+    faces: "pyvista.PolyData"
+    source: Array
+
+
+def outer_surface(mesh: Mesh) -> Surface:
+    """A volume's skin, a plane mesh as a slab, or toroidal data as a torus with a quarter cut away.
+
+    The torus shows its two cut faces and, between them, the separatrix (without a flux function,
+    the wall). A wedge is repeated around it.
+    """
+    if mesh.dimension == 3:
+        grid = mesh.grid.copy(deep=False)
+        grid.cell_data["cell"] = np.arange(mesh.n_cells)
+        skin = grid.extract_surface(algorithm=None)
+        source = np.asarray(skin.cell_data["cell"])
+        skin.clear_data()
+        return Surface(skin, source)
+    edges, cells = mesh.outline
+    segments = mesh.points[edges]
+    if mesh.psi_n is not None and len((separatrix := level_lines(mesh, mesh.psi_n, 1.0))[1]):
+        segments, cells = separatrix
+    ends = segments.reshape(-1, 2)
+    if mesh.phi is None:
+        depths = np.array([0, np.ptp(mesh.bounds, axis=0).min()])
+        caps, band = (_extrude(points, depths) for points in (mesh.points, ends))
+        return _join(mesh, caps, band, cells, np.zeros(1, int))
+    bounds = plane_angles(mesh)
+    period = mesh.period or bounds[-1] - bounds[0]
+    layers = int(np.clip(_CUT_AWAY_SPAN / period * len(mesh.phi), 90, _MAX_LAYERS))
+    angles = bounds[0] + np.linspace(0, _CUT_AWAY_SPAN, layers + 1)
+    middles = bounds[0] + ((angles[1:] + angles[:-1]) / 2 - bounds[0]) % period
+    planes = np.abs(middles[:, None] - mesh.phi).argmin(axis=1)
+    return _join(mesh, revolve(mesh.points, angles[[0, -1]]), revolve(ends, angles), cells, planes)
+
+
+def _extrude(points: Array, depths: Array) -> Array:
+    return np.column_stack([np.tile(points, (len(depths), 1)), np.repeat(depths, len(points))])
+
+
+def _join(mesh: Mesh, caps: Array, band: Array, cells: Array, planes: Array) -> Surface:
+    """Two copies of the mesh on the points `caps`, and layers of quads on the points `band`."""
+    import pyvista
+
+    ring = 2 * len(cells)
+    first = len(caps) + (ring * np.arange(len(planes))[:, None] + np.arange(0, ring, 2)).ravel()
+    quads = first[:, None] + (0, 1, ring + 1, ring)
+    corners = np.concatenate([np.tile(np.diff(mesh.starts), 2), np.full(len(quads), 4)])
+    connectivity = [mesh.connectivity, mesh.connectivity + len(mesh.points), quads.ravel()]
+    faces = pyvista.CellArray.from_arrays(
+        np.concatenate([[0], np.cumsum(corners)]), np.concatenate(connectivity), deep=True
+    )
+    on_caps = mesh.n_cells * planes[[0, -1], None] + np.arange(mesh.n_cells)
+    source = np.concatenate([on_caps.ravel(), (mesh.n_cells * planes[:, None] + cells).ravel()])
+    return Surface(pyvista.PolyData(np.concatenate([caps, band]), faces=faces), source)

@@ -1,0 +1,96 @@
+"""Reductions kept on disk, and found again only for the very same files and training runs."""
+
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import h5py
+
+from modescope.core import home
+from modescope.core.data.dataset import Dataset
+from modescope.core.data.run import Run
+from modescope.core.errors import ModescopeError
+from modescope.core.files import atomic_output
+from modescope.core.formats.hdf5 import StoredFrames, open_hdf5
+from modescope.core.models.pod import POD
+from modescope.core.models.reduction import Projection, Reduction
+from modescope.core.models.storage import load_tree, store_tree
+from modescope.core.progress import Report, ignore
+
+MAX_BYTES = 5_000_000_000
+_LAYOUT = 1  # Raise it when the stored arrays or the way they are computed change.
+
+
+def cached_reduction(
+    dataset: Dataset, rank: int | None = None, centre: bool = True, progress: Report = ignore
+) -> Reduction:
+    """`Reduction.fit`, from the cache where it can be. Only format 1 data are cached."""
+    path = _cache_file(dataset, rank, centre)
+    # The cache only saves time: a damaged entry or a full disk must not stop the work.
+    if path is not None and path.exists():
+        with suppress(ModescopeError, OSError):
+            return _read(path, dataset)
+    reduction = Reduction.fit(dataset, rank, centre=centre, progress=progress)
+    if path is not None and path == _cache_file(dataset, rank, centre):
+        with suppress(ModescopeError, OSError):
+            _write(path, reduction)
+            _evict(path.parent)
+    return reduction
+
+
+def _cache_file(dataset: Dataset, rank: int | None, centre: bool) -> Path | None:
+    runs = [_identity(run) for run in dataset.runs]
+    if None in runs:
+        return None
+    digest = hashlib.sha256(json.dumps([_LAYOUT, rank, centre, runs]).encode())
+    for name in dataset.fields:
+        digest.update(dataset.weights(name))
+    return home.folder("cache") / "bases" / f"{digest.hexdigest()[:32]}.h5"
+
+
+def _identity(run: Run) -> list[object] | None:
+    identity: list[object] = [run.name, run.split == "train"]
+    for name, frames in run.fields.items():
+        if not isinstance(frames, StoredFrames) or not frames.path.exists():
+            return None
+        status = frames.path.stat()
+        # The change time also catches a copy that kept the size and the modification time.
+        times = status.st_mtime_ns, status.st_ctime_ns
+        identity += [name, str(frames.path), frames.key, frames.written, times]
+    return identity
+
+
+def _read(path: Path, dataset: Dataset) -> Reduction:
+    with open_hdf5(path) as file:
+        tree = load_tree(file)
+    path.touch()
+    return Reduction(
+        dataset,
+        {name: POD.from_tree(part["pod"]) for name, part in tree.items()},
+        {
+            name: {run: Projection(**arrays) for run, arrays in part["runs"].items()}
+            for name, part in tree.items()
+        },
+    )
+
+
+def _write(path: Path, reduction: Reduction) -> None:
+    tree = {
+        name: {
+            "pod": pod.to_tree(),
+            "runs": {run: asdict(part) for run, part in reduction.projections[name].items()},
+        }
+        for name, pod in reduction.pods.items()
+    }
+    with atomic_output(path, overwrite=True) as draft, h5py.File(draft, "w") as file:
+        store_tree(file, tree)
+
+
+def _evict(folder: Path) -> None:
+    kept = 0
+    for path in sorted(folder.glob("*.h5"), key=lambda path: -path.stat().st_mtime):
+        kept += path.stat().st_size
+        if kept > MAX_BYTES:
+            path.unlink()

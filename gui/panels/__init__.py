@@ -1,0 +1,1 @@
+"""The dockable panels. They talk to the state, never to each other."""

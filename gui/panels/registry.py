@@ -1,0 +1,42 @@
+"""Which panels there are, and which data each is offered for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+
+from modescope.core.data.dataset import Dataset
+from modescope.gui.panels.base import Panel
+from modescope.gui.state.state import State
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`where` is module:class under `gui.panels`; it is imported when the panel is first shown."""
+
+    title: str
+    where: str
+    offered: Callable[[Dataset], bool] = lambda _: True
+    prominence: int = 0
+    """Of the panels offered, the most prominent starts in front."""
+
+    def make(self, state: State) -> Panel:
+        module, name = self.where.split(":")
+        panel: Panel = getattr(import_module(f"modescope.gui.panels.{module}"), name)(state)
+        return panel
+
+
+def has_histories(dataset: Dataset) -> bool:
+    """Sensors estimate from a history of readings at fixed places in a plane or a volume."""
+    return not dataset.mesh.toroidal and all(len(run.times) > 1 for run in dataset.runs)
+
+
+def has_parameters(dataset: Dataset) -> bool:
+    return bool(dataset.parameter_names) and len(dataset.runs) > 2
+
+
+PANELS = (
+    Entry("Data", "data:DataPanel"),
+    Entry("Spectrum", "spectrum:SpectrumPanel"),
+    Entry("Reconstruction", "reconstruction:ReconstructionPanel", prominence=1),
+    Entry("3-D", "solid:SolidPanel"),
+)

@@ -1,0 +1,50 @@
+"""An axis whose labels never overlap, and that is quick to lay out again."""
+
+import math
+
+import pyqtgraph as pg
+
+from modescope.core.figures.charts import round_up
+
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+class Axis(pg.AxisItem):  # type: ignore[misc]
+    def __init__(self, side: str) -> None:
+        super().__init__(side, maxTickLength=4)
+        self.enableAutoSIPrefix(False)
+        self.setStyle(hideOverlappingLabels=False, textFillLimits=[(0, 2.0)])
+
+    def tickValues(self, low: float, high: float, size: float) -> list[tuple[float, list[float]]]:
+        """One level of ticks, in the view's coordinates: powers of ten for a logarithmic axis."""
+        low, high = sorted((low, high))
+        if not math.isfinite(high - low) or high == low:
+            return []
+        room = max(2.2, size / (26 if self.orientation in ("left", "right") else 70))
+        if not self.logMode:
+            step = round_up((high - low) / room)
+            return [(step, _multiples(step, low, high))]
+        low, high = max(low, -300), min(high, 300)
+        if high - low < 0.7:
+            step = round_up((10**high - 10**low) / room)
+            return [(step, [math.log10(tick) for tick in _multiples(step, 10**low, 10**high)])]
+        ticks = _multiples(math.ceil((high - low) / room), low, high)
+        if 3.4 * (high - low) <= room or len(ticks) < 2:
+            decades = range(math.floor(low), math.ceil(high))
+            ticks = [decade + math.log10(lead) for decade in decades for lead in (1, 2, 5)]
+        return [(1, [tick for tick in ticks if low <= tick <= high])]
+
+    def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
+        return [_written(10**value if self.logMode else value) for value in values]
+
+
+def _multiples(step: float, low: float, high: float) -> list[float]:
+    return [step * i for i in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]
+
+
+def _written(value: float) -> str:
+    if not value or 0.999e-3 < abs(value) < 1e6:
+        return f"{value:.8g}"
+    lead, power = f"{value:.5e}".split("e")
+    factor = f"{float(lead):g}×".removeprefix("1×")
+    return f"{factor}10{str(int(power)).translate(_RAISED)}"

@@ -1,0 +1,135 @@
+"""The embedded PyVista view, or the reason why there is none."""
+
+import os
+from functools import cache
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QGuiApplication, QOffscreenSurface, QOpenGLContext
+from PySide6.QtWidgets import QWidget
+
+from modescope.core.analysis.surfaces import Surface, outer_surface
+from modescope.core.data.mesh import Mesh
+from modescope.core.figures.charts import Layer
+from modescope.gui.parts.colours import colour_table
+from modescope.gui.parts.widgets import Label, column
+from modescope.gui.state.state import State
+
+NO_OPENGL = (
+    "The 3-D view needs OpenGL 3.2, which this display does not offer. On Linux, Mesa's software "
+    "driver (libgl1-mesa-dri) is enough.\nEverything else works, export included."
+)
+
+
+@cache
+def opengl_works() -> bool:
+    """Try before making an OpenGL widget: without a driver, one turns the whole window black."""
+    if QGuiApplication.platformName() in ("offscreen", "minimal"):
+        return False
+    context, surface = QOpenGLContext(), QOffscreenSurface()
+    surface.create()
+    if not (context.create() and context.makeCurrent(surface)):
+        return False
+    version = context.format().majorVersion(), context.format().minorVersion()
+    context.doneCurrent()
+    return version >= (3, 2)
+
+
+def _prepare(mesh: Mesh) -> Surface:
+    os.environ.setdefault("QT_API", "pyside6")
+    import pyvistaqt  # noqa: F401  The import takes a second, which the worker spends.
+
+    return outer_surface(mesh)
+
+
+class Viewer3D(QWidget):
+    """Colours the outer surface of the mesh. A layer's values are a frame, with all its planes."""
+
+    def __init__(self, state: State) -> None:
+        super().__init__()
+        self.state = state
+        self.plotter: Any = None
+        self.surface: Surface | None = None
+        self._layer: Layer | None = None
+        self._actor: Any = None
+        self._look: object = None
+        self.notice = Label("Loading the 3-D view…" if opengl_works() else NO_OPENGL, "note", True)
+        self.notice.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._box = column((self.notice, 1))
+        self.setLayout(self._box)
+        state.theme_changed.connect(self._render)
+        if opengl_works():
+            mesh = state.dataset.mesh
+            state.jobs.submit(f"surface {id(self)}", lambda _: _prepare(mesh), self._build)
+
+    def draw(self, layer: Layer) -> None:
+        self._layer = layer
+        self._render()
+
+    def reset_view(self) -> None:
+        if self.plotter is not None:
+            toroidal = self.state.dataset.mesh.toroidal
+            towards, up = ((1, -1, 0.6), (0, 0, 1)) if toroidal else ((-0.45, 0.4, 1), (0, 1, 0))
+            self.plotter.view_vector(towards, up)
+            self.plotter.renderer.ResetCameraScreenSpace(0.8)
+            self.plotter.render()
+
+    def release(self) -> None:
+        """Free the OpenGL resources, which must happen before the widget goes."""
+        if self.plotter is not None:
+            self.plotter.close()
+            self.plotter = None
+
+    def _build(self, surface: Surface) -> None:
+        from pyvistaqt import QtInteractor
+
+        self.surface = surface
+        self.plotter = QtInteractor(self, multi_samples=0, auto_update=False)
+        self.plotter.setAcceptDrops(False)
+        self.notice.hide()
+        self._box.addWidget(self.plotter, 1)
+        self._box.activate()
+        surface.faces.cell_data["value"] = np.full(len(surface.source), np.nan, np.float32)
+        self._actor = self.plotter.add_mesh(
+            surface.faces, scalars="value", clim=(0, 1), show_scalar_bar=False, ambient=0.3
+        )
+        self.reset_view()
+        self._render()
+
+    def _render(self) -> None:
+        if self.plotter is None or self.surface is None or self._layer is None:
+            return
+        layer, theme, mesh = self._layer, self.state.theme, self.state.dataset.mesh
+        scale = self.state.scales.get(layer.scale.key, layer.scale)
+        shown = self.surface.faces.cell_data["value"]
+        if layer.values is None:
+            shown[:] = np.nan
+        elif layer.location == "point":
+            planes = layer.values.reshape(-1, len(mesh.points))
+            shown[:] = np.concatenate([mesh.to_cells(p) for p in planes])[self.surface.source]
+        else:
+            shown[:] = layer.values.ravel()[self.surface.source]
+        if (scale, theme) != self._look:
+            self._look = scale, theme
+            table = self._actor.mapper.lookup_table
+            table.values = colour_table(scale.colours)[1:]
+            table.log_scale = scale.log
+            self._actor.mapper.scalar_range = scale.limits
+            self.plotter.set_background(theme.base)
+            self.plotter.scalar_bars.clear()
+            self.plotter.renderer.RemoveViewProp(getattr(self, "_bar", None))
+            self._bar = self.plotter.add_scalar_bar(
+                scale.label.replace("$", r"\$").replace("|", r"\|"),
+                mapper=self._actor.mapper,
+                color=theme.ink,
+                fmt="%.4g",
+                title_font_size=14,
+                label_font_size=13,
+                position_x=0.3,
+                width=0.4,
+                height=0.07,
+                render=False,
+            )
+            self.plotter.add_axes(color=theme.ink)
+        self.plotter.update()

@@ -6,6 +6,8 @@ from .errors import Cancelled as Cancelled
 from .errors import ModescopeError as ModescopeError
 from .formats.native import write_dataset as write_dataset
 from .formats.native import write_run as write_run
+from .models.parametric import fit_mlp as fit_mlp
+from .models.parametric import fit_surrogate as fit_surrogate
 from .models.pod import POD as POD
 from .models.reduction import Reduction as Reduction
 from .models.storage import load_model as load_model

@@ -41,6 +41,9 @@ def fit(
     rank: Annotated[
         int | None, typer.Option(min=1, help="POD modes per field [default: chosen].")
     ] = None,
+    cosine: Annotated[
+        bool, typer.Option("--cosine", help="mlp: give the network cos(phi) as well as sin(phi).")
+    ] = False,
     seed: Seed = 0,
     split: Splits = None,
     overwrite: Overwrite = False,
@@ -64,5 +67,7 @@ def fit(
                 dataset, kind.value, sensor, noise=noise, rank=rank, seed=seed, progress=progress
             )
         else:
-            fitted = parametric.fit(dataset, kind.value, rank=rank, seed=seed, progress=progress)
+            fitted = parametric.fit(
+                dataset, kind.value, rank=rank, cosine=cosine, seed=seed, progress=progress
+            )
     save_model(fitted, output, overwrite)

@@ -1,0 +1,166 @@
+"""The default parametric model: Gaussian processes, with an uncertainty in every cell."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar, Self
+
+import numpy as np
+
+from modescope.core.arrays import Array
+from modescope.core.data.dataset import Dataset
+from modescope.core.data.frames import LazyFrames
+from modescope.core.data.run import Run
+from modescope.core.errors import ModescopeError
+from modescope.core.models.parametric.base import (
+    ALL,
+    Estimate,
+    ParametricModel,
+    Sites,
+    chosen_fields,
+)
+from modescope.core.models.parametric.donors import DONOR_BYTES
+from modescope.core.models.parametric.expansion import Clock, Expansion
+from modescope.core.models.parametric.response import Response, run_sizes
+from modescope.core.models.parametric.space import Parameters, ParameterSpace, spread_out
+from modescope.core.models.storage import Tree
+from modescope.core.progress import Report, ignore, stage
+
+_CANDIDATES = 200
+# Plain weights keep boundary values and linear laws exactly, so another form must clearly win.
+_WORTH_A_TRANSFORM = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Surrogate(ParametricModel):
+    """Each frame of each field as a weighted sum of the training runs' frames."""
+
+    kind: ClassVar[str] = "surrogate"
+    responses: dict[str, Response]
+
+    def mean(
+        self,
+        name: str,
+        parameters: Parameters,
+        sites: Sites = ALL,
+        frame: int = -1,
+        uncertainty: bool = True,
+    ) -> Estimate:
+        response = self.responses[self._known(name)]
+        estimate = response.estimate(self.space.query(parameters), sites, frame, uncertainty)
+        lowest = float(response.expansion.limits[0])
+        if lowest < 0 or self.fields[name].components or self.mesh.toroidal:
+            return estimate
+        return Estimate(np.maximum(estimate.value, 1e-3 * lowest), estimate.std)
+
+    def fluctuation(
+        self, name: str, parameters: Parameters, sites: Sites = ALL, uncertainty: bool = True
+    ) -> Estimate:
+        raise ModescopeError("Fluctuations are taken over toroidal planes, and this has none.")
+
+    def predict(self, parameters: Parameters) -> Run:
+        parameters = self.space.complete(parameters)
+
+        def value(name: str, frame: int) -> Array:
+            return self._checked(name, self.mean(name, parameters, ALL, frame, False).value)
+
+        def std(name: str, frame: int) -> Array:
+            return np.asarray(self.mean(name, parameters, ALL, frame).std)
+
+        values, stds = (
+            {name: LazyFrames(self._shape(name), partial(part, name)) for name in self.fields}
+            for part in (value, std)
+        )
+        covered = next(iter(self.responses.values())).expansion.covered
+        short = np.array(self.space.runs)[~covered.all(axis=1)]
+        notes = [f"{', '.join(short)}: not used at times that they lack."] if short.size else []
+        return self._run(parameters, values, notes, std=stds)
+
+    @property
+    def cross_validation(self) -> dict[str, float]:
+        """By field, the relative L2 error on a training run that is left out, averaged."""
+        return {name: self.responses[name].error for name in self.fields}
+
+    def suggest(self) -> dict[str, float]:
+        """The parameters of the run that would most lower the variance over the training box."""
+        space = self.space
+        spread = np.random.default_rng(0).random((10 * _CANDIDATES, len(space.bends)))
+        even = spread[spread_out(spread, _CANDIDATES)]
+        candidates = space.bends * np.expm1(even * np.log1p(1 / space.bends))
+        gains = np.zeros(len(candidates))
+        for response in self.responses.values():
+            gains += response.information(candidates)
+        return space.from_unit(candidates[gains.argmax()])
+
+    def summary(self) -> list[str]:
+        """A few lines on how good the model is, and how to improve it."""
+        errors = ", ".join(f"{name} {100 * e:.2g}%" for name, e in self.cross_validation.items())
+        wanted = ", ".join(f"{name} = {value:.3g}" for name, value in self.suggest().items())
+        return [f"Error on a training run left out: {errors}", f"Most useful next run: {wanted}"]
+
+    def to_tree(self) -> Tree:
+        responses = {name: response.to_tree() for name, response in self.responses.items()}
+        return {**super().to_tree(), "responses": responses}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        described = cls._described_by(tree)
+        return cls(*described, restore_responses(described[2], tree["responses"]))
+
+
+def restore_responses(space: ParameterSpace, trees: Tree) -> dict[str, Response]:
+    return {name: Response.from_tree(space, tree) for name, tree in trees.items()}
+
+
+def fit_surrogate(
+    dataset: Dataset,
+    fields: Sequence[str] | None = None,
+    *,
+    rank: int | None = None,
+    donor_bytes: int = DONOR_BYTES,
+    progress: Report = ignore,
+) -> Surrogate:
+    """Fit `fields` (default: all) on the training runs; no other run is read.
+
+    `rank` limits the modes kept (default: up to 256). On toroidal data the result
+    is a `TurbulentSurrogate`, with `donor_bytes` of snapshots at most.
+    """
+    space, infos = ParameterSpace.of(dataset), chosen_fields(dataset, fields)
+    if dataset.mesh.toroidal:
+        from modescope.core.models.parametric.turbulent_fit import fit_turbulent
+
+        return fit_turbulent(dataset, space, infos, rank, donor_bytes, progress)
+    clock = Clock.of(dataset.split("train"), space.inputs)
+    responses = {}
+    for order, name in enumerate(infos):
+        report = stage(progress, order / len(infos), (order + 1) / len(infos), f"Fitting {name}")
+        responses[name] = _best_response(dataset, space, name, clock, rank, report)
+    positive = tuple(
+        name
+        for name, response in responses.items()
+        if response.expansion.limits[0] > 0 and not infos[name].components
+    )
+    units = dataset.runs[0].time_units
+    return Surrogate(dataset.mesh, infos, space, clock.times, units, positive, responses)
+
+
+def _best_response(
+    dataset: Dataset,
+    space: ParameterSpace,
+    name: str,
+    clock: Clock,
+    rank: int | None,
+    progress: Report,
+) -> Response:
+    """The field itself, its norm and shape apart, or its logarithm: the best when left out."""
+    expansion = Expansion.fit(dataset, name, clock, None, rank, stage(progress, 0, 0.6))
+    (plain,) = Response.fit(space, [expansion])
+    others = []
+    sizes, (low, high) = run_sizes(expansion), expansion.limits
+    if sizes.min() > 1e-6 * sizes.max() and sizes.max() > 2 * sizes.min():
+        others.append(Response.fit_sized(space, expansion))
+    if low > 0 and high > 2 * low:
+        logarithm = Expansion.fit(dataset, name, clock, 0.0, rank, stage(progress, 0.6, 1))
+        others += Response.fit(space, [logarithm])
+    better = [other for other in others if other.error < _WORTH_A_TRANSFORM * plain.error]
+    return min(better, key=lambda response: response.error, default=plain)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ import numpy as np
 from modescope.core.arrays import Array
 from modescope.core.data.frames import Frames, frame_blocks
 from modescope.core.errors import ModescopeError
+
+_VALUES_PER_CHUNK = 100_000
 
 
 @contextmanager
@@ -94,8 +97,10 @@ def write_frames(
     """Store `frames` block by block, taken from `read` if given, so that one frame reads fast."""
     options = {}
     if compress:
-        chunk = (1, *frames.shape[1:]) if len(frames.shape) > 1 else frames.shape
-        options = {"chunks": chunk, "compression": "gzip", "shuffle": True}
+        # Small frames share a chunk, which packs far better and still unpacks in a millisecond.
+        together = max(1, min(frames.shape[0], _VALUES_PER_CHUNK // prod(frames.shape[1:])))
+        chunk = (together, *frames.shape[1:])
+        options = {"chunks": chunk, "compression": "gzip", "compression_opts": 6, "shuffle": True}
     stored = None
     for block in frame_blocks(frames):
         values = read(block) if read else frames[block]

@@ -58,7 +58,8 @@ def start(*sources: str) -> tuple["QApplication", "MainWindow"]:
     surface.setSwapInterval(0)
     QSurfaceFormat.setDefaultFormat(surface)
     QApplication.setAttribute(Qt.ApplicationAttribute.AA_ShareOpenGLContexts)
-    application = QApplication(["modescope"], applicationName="Modescope")
+    application = QApplication(["modescope"])
+    application.setApplicationName("Modescope")
     application.setStyle("Fusion")
     window = MainWindow()
 

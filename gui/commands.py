@@ -117,7 +117,8 @@ def _show_shortcuts(window: "MainWindow") -> None:
         for text, action in window.commands.items()
         if not action.shortcut().isEmpty()
     ]
-    table, dialog = Table(), QDialog(window, windowTitle="Keys and mouse")
+    table, dialog = Table(), QDialog(window)
+    dialog.setWindowTitle("Keys and mouse")
     table.fill(["Key", "Does"], _GESTURES + keys)
     table.show_all_rows(40)
     table.setMinimumWidth(380)

@@ -46,13 +46,16 @@ class TimeBar(QWidget):
     def __init__(self, state: State) -> None:
         super().__init__()
         self.state = state
-        self.play = QToolButton(checkable=True, autoRaise=True, toolTip="Play or pause (Space)")
+        self.play = QToolButton(autoRaise=True)
+        self.play.setCheckable(True)
+        self.play.setToolTip("Play or pause (Space)")
         self.frame, self.plane = Slider("Frame"), Slider("Plane")
         self.time, self.angle, self.level = Label(), Label(), Label()
         for label in (self.time, self.angle, self.level):
             label.setFixedWidth(self.fontMetrics().horizontalAdvance("time = 0.000000"))
         self.axis = Choice(zip(("across x", "across y", "across z"), range(3), strict=True))
-        self.cut = QSlider(Qt.Orientation.Horizontal, maximum=_SLICE_STEPS)
+        self.cut = QSlider(Qt.Orientation.Horizontal)
+        self.cut.setMaximum(_SLICE_STEPS)
         self._times = holder(row(self.play, (self.frame, 1), self.time))
         self._planes = holder(row((self.plane, 1), self.angle))
         self._slices = holder(row("Slice", self.axis, (self.cut, 1), self.level))

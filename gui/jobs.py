@@ -23,7 +23,7 @@ class Job:
     done: Callable[[Any], None] | None
     report: Report | None
     stopped: Callable[[], None] | None
-    latest: Progress = Progress(0)
+    fraction: float = 0
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
@@ -126,7 +126,7 @@ class JobRunner(QObject):
             result = job.work(progress)
         except Cancelled:
             job.cancelled.set()
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001  Whatever it is, the window must say so.
             failure = explain(error, job.label), traceback.format_exc()
         self._deliver.emit([self._finished, job, result, failure])
 
@@ -136,7 +136,7 @@ class JobRunner(QObject):
 
     def _progressed(self, job: Job, step: Progress) -> None:
         if not job.cancelled.is_set():
-            job.latest = Progress(step.fraction, step.message)
+            job.fraction = step.fraction
             if job.report:
                 job.report(step)
             self.changed.emit()

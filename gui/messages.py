@@ -48,7 +48,8 @@ class Banner(QFrame):
         self._remedy()
 
     def _show_details(self) -> None:
-        box = QMessageBox(self, windowTitle="Details", detailedText=self._details)
+        box = QMessageBox(self, detailedText=self._details)
+        box.setWindowTitle("Details")
         box.setTextFormat(Qt.TextFormat.PlainText)
         box.setText(self.text.text())
         box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -86,7 +87,7 @@ class StatusBar(QStatusBar):
         if jobs:
             job, others = jobs[-1], len(jobs) - 1
             self.doing.setText(job.label + f" (+{others} more)" * bool(others))
-            self.progress.setValue(round(1000 * job.latest.fraction))
+            self.progress.setValue(round(1000 * job.fraction))
 
     def _cancel(self) -> None:
         for job in self._jobs.shown()[-1:]:

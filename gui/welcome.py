@@ -7,19 +7,23 @@ from pathlib import Path
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QPushButton, QWidget
 
-from modescope.gui.parts.widgets import Label, button, column, plain_tip, row
+from modescope.gui.parts.widgets import Item, Label, button, column, plain_tip, row
 from modescope.gui.settings import recent
 
 _SAMPLES = {
     "sample:channel": (
         "Liquid-metal channel",
-        "Lead-lithium over heated steps at 19 magnetic fields. Drag three thermocouples and "
-        "watch the whole flow follow.",
+        (
+            "Lead-lithium over heated steps at 19 magnetic fields. Drag three thermocouples and "
+            "watch the whole flow follow."
+        ),
     ),
     "sample:plasma": (
         "Tokamak edge",
-        "Boundary turbulence at 43 settings. Predict profiles at new parameters and export a "
-        "3-D restart state.",
+        (
+            "Boundary turbulence at 43 settings. Predict profiles at new parameters and export a "
+            "3-D restart state."
+        ),
     ),
 }
 
@@ -36,7 +40,7 @@ class Welcome(QWidget):
             button("Open folder…", open_folder),
             button("Open file or project…", open_file),
         )
-        earlier = []
+        earlier: list[Item] = []
         for source in [source for source in recent() if source not in _SAMPLES][:4]:
             name = Path(source).name.replace("&", "&&")
             earlier.append(button(name, partial(self.chosen.emit, source), plain_tip(source)))
@@ -46,7 +50,7 @@ class Welcome(QWidget):
             Label("Reduced-order models of fusion simulations. Start with a sample:", "note"),
             row(*self.samples.values()),
             own,
-            row(*(["Recent:", *earlier] if earlier else []), None),
+            row("Recent:" * bool(earlier), *earlier, None),
             None,
             None,
         )

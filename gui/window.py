@@ -22,7 +22,9 @@ from modescope.gui.workspace import Workspace
 
 class MainWindow(QMainWindow):
     def __init__(self) -> None:
-        super().__init__(windowTitle="Modescope", acceptDrops=True)
+        super().__init__()
+        self.setWindowTitle("Modescope")
+        self.setAcceptDrops(True)
         self.state = state = State(self)
         self.workspace = Workspace(state)
         self.document = Document(state, self.workspace.saved_layout)

@@ -14,7 +14,8 @@ class Dock(QDockWidget):
     """Makes its panel when first shown. Among tabs it needs no title bar of its own."""
 
     def __init__(self, entry: Entry, state: State, workspace: QMainWindow) -> None:
-        super().__init__(entry.title, workspace, objectName=entry.title)
+        super().__init__(entry.title, workspace)
+        self.setObjectName(entry.title)
         self.entry, self.state, self._workspace = entry, state, workspace
         self.panel: Panel | None = None
         self.shown = self.offered = False

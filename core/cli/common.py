@@ -29,6 +29,9 @@ Splits = Annotated[
 Uncentred = Annotated[
     bool, typer.Option("--uncentred", help="Keep the mean in the snapshots, as the papers do.")
 ]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
 
 
 def warn(messages: Iterable[str]) -> None:

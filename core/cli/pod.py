@@ -8,6 +8,7 @@ from modescope.core.cli.common import (
     Data,
     Output,
     Overwrite,
+    Scheduler,
     Splits,
     Uncentred,
     open_data,
@@ -23,17 +24,19 @@ def pod(
     rank: Annotated[int | None, typer.Option(min=1, help="Modes to keep [default: 200].")] = None,
     uncentred: Uncentred = False,
     split: Splits = None,
+    scheduler: Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write the singular values, modes and mean of one field's training runs."""
+    from modescope.core.cluster import workers
     from modescope.core.files import check_output
     from modescope.core.formats.basis import write_basis
     from modescope.core.models.reduction import fit_pod
 
     dataset = open_data(data, split)
     check_output(output, overwrite, dataset.paths)
-    with progress_bar() as progress:
-        basis = fit_pod(dataset, field, rank, not uncentred, progress)
+    with progress_bar() as progress, workers(scheduler) as mapper:
+        basis = fit_pod(dataset, field, rank, not uncentred, progress, mapper)
     write_basis(output, dataset, field, basis, overwrite)
     kept = len(basis.modes_)
     if rank and kept < rank:

@@ -156,7 +156,7 @@ class Mesh:
         """Whether `position` lies in a cell or on its edge, rather than in a wall or outside."""
         point = np.asarray(position, float)
         if self.dimension == 3:
-            return bool(self.grid.find_containing_cell(point) >= 0)
+            return int(np.ravel(self.grid.find_containing_cell(point))[0]) >= 0
         slack = 1e-7 * np.ptp(self.bounds, axis=0).max()
         (x_low, x_high), (y_low, y_high) = self._cell_bounds
         near = (x_low <= point[0] + slack) & (point[0] - slack <= x_high)

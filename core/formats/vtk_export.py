@@ -54,7 +54,7 @@ def sweep(mesh: Mesh, angles: Array) -> "pyvista.UnstructuredGrid":
     layer = np.empty(2 * mesh.connectivity.size, np.int64)
     layer[place] = mesh.connectivity + len(mesh.points)
     layer[place + np.repeat(corners, corners)] = mesh.connectivity
-    connectivity = (layer + len(mesh.points) * np.arange(layers)[:, None]).ravel()
+    connectivity: Array = (layer + len(mesh.points) * np.arange(layers)[:, None]).ravel()
     offsets = np.concatenate([[0], np.cumsum(np.tile(2 * corners, layers))])
     types = np.tile(np.where(corners == 3, _VTK_WEDGE, _VTK_HEXAHEDRON).astype(np.uint8), layers)
     cells = pyvista.CellArray.from_arrays(offsets, connectivity)

@@ -46,7 +46,7 @@ def _cache_file(dataset: Dataset, rank: int | None, centre: bool) -> Path | None
         return None
     digest = hashlib.sha256(json.dumps([_LAYOUT, rank, centre, runs]).encode())
     for name in dataset.fields:
-        digest.update(dataset.weights(name))
+        digest.update(dataset.weights(name).tobytes())
     return home.folder("cache") / "bases" / f"{digest.hexdigest()[:32]}.h5"
 
 

@@ -1,8 +1,10 @@
 """A dataset in reduced form: a basis per field, and every run's coordinates in it."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from itertools import cycle
 from math import prod
 from typing import Self
 
@@ -14,12 +16,13 @@ from modescope.core.data.frames import CACHE_BYTES, LazyFrames, frame_blocks
 from modescope.core.data.run import Run
 from modescope.core.errors import ModescopeError
 from modescope.core.models.pod import POD
-from modescope.core.models.pod.blocks import Block, rows_of, squared_norms
+from modescope.core.models.pod.blocks import Block, Unread, rows_of, squared_norms
 from modescope.core.parallel import Mapper, map_here, one_blas_thread
 from modescope.core.progress import Progress, Report, ignore, stage
 
 DEFAULT_RANK = 200
 _MODE_BYTES = 400_000_000
+_PREVIEW_FROM_BYTES, _PREVIEW_BYTES, _PREVIEW_SECONDS = 250_000_000, 60_000_000, 0.7
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Reduction:
 
     `pods[field]` is the basis, `projections[field][run name]` a `Projection` for every run, and
     `ranges[field]` the lowest and highest training value. Errors at any rank follow from these
-    without reading the data again. While `fit` is under way, a provisional basis has no projections.
+    without reading the data again. A provisional basis, reported by `fit`, has no projections.
     """
 
     def __init__(
@@ -74,10 +77,15 @@ class Reduction:
     ) -> Self:
         """Reduce `fields` (default: all) to `rank` (default: 200, less on very large meshes).
 
-        After each field but the last, the reduction so far is reported as `Progress.detail`.
+        What is known so far is reported as a `Reduction` in `Progress.detail`. On large data that
+        is at first a provisional basis, from a few snapshots.
         """
         names = list(fields or dataset.fields)
         pods, projections = {}, {}
+        for name in names:
+            if progress is not ignore and _size(dataset.split("train"), name) > _PREVIEW_FROM_BYTES:
+                pods[name] = _provisional_pod(dataset, name, centre)
+                progress(Progress(0, f"First look at {name}", cls(dataset, dict(pods), {})))
         for order, name in enumerate(names):
             report = stage(progress, order / len(names), (order + 1) / len(names), f"POD of {name}")
             pods[name] = fit_pod(dataset, name, rank, centre, stage(report, 0, 0.75), mapper)
@@ -141,9 +149,26 @@ def fit_pod(
     blocks: list[Block] = []
     for order, run in enumerate(runs):
         progress(Progress(0.3 * load * order / len(runs)))
-        blocks += [dataset.snapshots(run, name)] if load else _readers(run, name, width)
+        blocks += [dataset.snapshots(run, name)] if load else _readers(dataset, run, name)
     report = stage(progress, 0.3 * load, 1)
     return POD(rank, centre).fit_blocks(blocks, dataset.weights(name), report, mapper)
+
+
+def _provisional_pod(dataset: Dataset, name: str, centre: bool) -> POD:
+    """A POD of the snapshots that can be read in a moment, from runs in random order."""
+    runs, width = dataset.split("train"), prod(dataset.snapshot_shape(name))
+    wanted, random = int(np.clip(_PREVIEW_BYTES // (4 * width), 12, 200)), np.random.default_rng(0)
+    deadline = time.monotonic() + _PREVIEW_SECONDS
+    rows: list[Array] = []
+    for number in cycle(random.permutation(len(runs))):
+        run = runs[number]
+        planes = run.frame(name, int(random.integers(len(run.times)))).reshape(-1, width)
+        rows += list(planes[random.permutation(len(planes))[: -(-wanted // len(runs))]])
+        if len(rows) >= wanted or (len(rows) > 3 and time.monotonic() > deadline):
+            break
+    pod = POD(len(rows) // 2, centre).fit(rows, dataset.weights(name))
+    pod.provisional_, pod.resolved_[:] = True, False
+    return pod
 
 
 @one_blas_thread()
@@ -159,8 +184,8 @@ def project_runs(
     keep = mapper is map_here and _fits_in_memory(dataset.runs, name)
     owners, blocks = [], []
     for run in runs:
-        readers: list[Block] = _readers(run, name, len(pod.mean_))
-        for reader in [partial(dataset.snapshots, run, name)] if keep else readers:
+        whole = Unread(len(run.times) * dataset.planes, partial(dataset.snapshots, run, name))
+        for reader in [whole] if keep else _readers(dataset, run, name):
             owners.append(run.name)
             blocks.append(reader)
     parts: dict[str, list[Projection]] = {run.name: [] for run in runs}
@@ -178,6 +203,8 @@ def project(block: Block, pod: POD) -> Projection:
     """Project snapshots (S, N) on a basis whose weights have mean 1."""
     rows = rows_of(block)
     dtype, width = pod.modes_.dtype, rows.shape[1]
+    if not 1e-15 < pod.singular_values_[0] < 1e15:  # Squares would leave single precision's range.
+        dtype = np.dtype(np.float64)
     centring = pod.centring(dtype)
     roots = np.ones(width, dtype) if centring.root_weights is None else centring.root_weights
     centred = centring(rows)
@@ -194,18 +221,31 @@ def project(block: Block, pod: POD) -> Projection:
     shift = (centred @ roots).astype(np.float64) / width
     square = (total + 2 * (centred @ shape) + squared_norms(shape)) / width - shift**2
     return Projection(
-        coefficients, residual, level + shift, square.clip(0), rows.min(axis=1), rows.max(axis=1)
+        coefficients.astype(pod.modes_.dtype),
+        residual,
+        level + shift,
+        square.clip(0),
+        rows.min(axis=1),
+        rows.max(axis=1),
     )
 
 
+def _size(runs: Sequence[Run], name: str) -> int:
+    return 4 * sum(prod(run.fields[name].shape) for run in runs)
+
+
 def _fits_in_memory(runs: Sequence[Run], name: str) -> bool:
-    return 4 * sum(prod(run.fields[name].shape) for run in runs) <= 1.2 * CACHE_BYTES
+    return _size(runs, name) <= 1.2 * CACHE_BYTES
 
 
-def _readers(run: Run, name: str, width: int) -> list[Block]:
+def _readers(dataset: Dataset, run: Run, name: str) -> list[Block]:
     # Only this field travels with a reader that is sent to a cluster.
     alone = replace(run, fields={name: run.fields[name]}, std={}, mean={}, fluctuation={})
-    return [partial(_read, alone, name, part, width) for part in frame_blocks(run.fields[name])]
+    width = prod(dataset.snapshot_shape(name))
+    return [
+        Unread((part.stop - part.start) * dataset.planes, partial(_read, alone, name, part, width))
+        for part in frame_blocks(run.fields[name])
+    ]
 
 
 def _read(run: Run, name: str, frames: slice, width: int) -> Array:

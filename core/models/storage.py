@@ -1,7 +1,7 @@
 """The model file: one self-contained, versioned HDF5 file of arrays and JSON, never code."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
@@ -81,7 +81,7 @@ def restore_model(group: h5py.Group, lazy: bool = True) -> Any:
 
 def store_tree(group: h5py.Group, tree: Mapping[str, Any]) -> None:
     """Write `tree`. The dataset `index` lists [key, kind, value or object name] in order."""
-    index = []
+    index: list[list[Any]] = []
     for number, (key, value) in enumerate(tree.items()):
         # Keys may be users' field names, which need not be valid HDF5 names.
         name = f"{number}_{''.join(filter(str.isalnum, key))}"
@@ -109,7 +109,7 @@ def store_tree(group: h5py.Group, tree: Mapping[str, Any]) -> None:
 
 def load_tree(group: h5py.Group, lazy: bool = True) -> Tree:
     """Read a tree. Unless `lazy`, frames are read too, and the file may then be replaced."""
-    readers = {
+    readers: dict[str, Callable[[Any], Any]] = {
         "tree": lambda name: load_tree(group[name], lazy),
         "model": lambda name: restore_model(group[name], lazy),
         "mesh": lambda name: load_mesh(group[name]),

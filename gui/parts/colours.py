@@ -33,9 +33,10 @@ def colour_table(name: str) -> Array:
 
 def table_entries(values: Array, scale: Scale) -> Array:
     """Each value's row in the colour table."""
-    position = scale.position(values) * 254 + 1.5
+    position: Array = scale.position(values) * 254 + 1.5
     np.clip(position, 1, 255, out=position)
-    return np.fmax(position, 0, out=position).astype(np.uint8)  # fmax turns NaN into 0.
+    np.fmax(position, 0, out=position)  # This turns NaN into 0.
+    return position.astype(np.uint8)
 
 
 class ColourBar:
@@ -78,7 +79,8 @@ class ScaleDialog(QDialog):
     """Edits the colour scale of `layer`, and of all maps that share it, as the user types."""
 
     def __init__(self, parent: QWidget, state: State, layer: Layer) -> None:
-        super().__init__(parent, windowTitle="Colour scale")
+        super().__init__(parent)
+        self.setWindowTitle("Colour scale")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._state, self._layer = state, layer
         self._scale = state.scales.get(layer.scale.key, layer.scale)

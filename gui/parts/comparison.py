@@ -1,5 +1,6 @@
 """Truth, estimate and error as three layers, and their figures as text."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -66,7 +67,7 @@ class Comparison:
 
 
 def percent(value: float) -> str:
-    return "–" if value != value else f"{100 * value:.3g}%" if value < 9.9 else ">990%"
+    return "–" if math.isnan(value) else f"{100 * value:.3g}%" if value < 9.9 else ">990%"
 
 
 def in_units(value: float, units: str, digits: int = 3) -> str:

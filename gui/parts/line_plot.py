@@ -37,7 +37,8 @@ class LinePlot(PlotCard):
         self._marks: list[pg.InfiniteLine] = []
         self._zoomed = False
         self._limits: list[tuple[float, float] | None] = [None, None]
-        self._legend = QLabel(wordWrap=True, font=self.small_font)
+        self._legend = QLabel(wordWrap=True)
+        self._legend.setFont(self.small_font)
         self._legend.setTextFormat(Qt.TextFormat.RichText)
         self._legend.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.box.insertWidget(1, self._legend)

@@ -39,7 +39,8 @@ class PlotCard(QFrame):
         self.plot.hideButtons()
         self.view.setCentralItem(self.plot)
         self._labels: dict[str, str] = {}
-        self._more = QToolButton(autoRaise=True, toolTip="Save, copy or reset this plot")
+        self._more = QToolButton(autoRaise=True)
+        self._more.setToolTip("Save, copy or reset this plot")
         self._more.setFixedSize(22, 16)
         self._more.clicked.connect(self._open_menu)
         self.heading = row((self.title, 1), self._more)

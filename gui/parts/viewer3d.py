@@ -102,7 +102,7 @@ class Viewer3D(QWidget):
             return
         layer, theme, mesh = self._layer, self.state.theme, self.state.dataset.mesh
         scale = self.state.scales.get(layer.scale.key, layer.scale)
-        shown = self.surface.faces.cell_data["value"]
+        shown: Any = self.surface.faces.cell_data["value"]
         if layer.values is None:
             shown[:] = np.nan
         elif layer.location == "point":

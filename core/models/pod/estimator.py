@@ -9,12 +9,15 @@ from numpy.typing import ArrayLike
 
 from modescope.core.arrays import Array
 from modescope.core.errors import ModescopeError
+from modescope.core.limits import require_memory
 from modescope.core.models.pod import factorise
-from modescope.core.models.pod.blocks import Block, Centring, column_sums, rows_of
+from modescope.core.models.pod.blocks import Block, Centring, Unread, rows_of
 from modescope.core.models.pod.factorise import Factors
-from modescope.core.parallel import Mapper, map_here, one_blas_thread
-from modescope.core.progress import Progress, Report, ignore, stage
+from modescope.core.parallel import Mapper, map_here, one_blas_thread, thread_count
+from modescope.core.progress import Report, ignore, stage
 
+_TOLERANCE = 0.003  # The estimated error at which a singular value is accepted; 0.01 is promised.
+_MAX_PASSES = 30
 _ROWS_PER_BLOCK = 256
 _MAX_GRAM_SIDE = 5000
 # In multiply-adds: below these, the exact and the double-precision routes take no noticeable time.
@@ -33,7 +36,8 @@ class POD:
 
     After `fit`: `singular_values_` (rank,) and `mean_` (N,) in the units of x; `modes_` (rank, N);
     `energy_`, the sum of all squared singular values, computed or not; and `resolved_` (rank,),
-    false where a value is lost in rounding, or is not known to 1%.
+    false where a value is lost in rounding, or is not known to 1%. `provisional_` marks a basis
+    that stands in until the whole data have been read.
     """
 
     singular_values_: Array
@@ -53,15 +57,10 @@ class POD:
         self, snapshots: ArrayLike, weights: ArrayLike | None = None, progress: Report = ignore
     ) -> Self:
         """Factorise `snapshots` (M, N) or (M, N, components), with `weights` (N,) if given."""
-        rows = np.asarray(snapshots)
-        if rows.ndim < 2 or not rows.size or rows.dtype.kind not in "fiub":
-            raise ModescopeError(
-                f"Snapshots must be real numbers shaped (n_snapshots, n_cells), not {rows.dtype} "
-                f"shaped {rows.shape}."
-            )
-        if weights is not None and np.shape(weights) == rows.shape[1:2]:
-            weights = np.repeat(weights, rows[0, 0].size)
-        return self.fit_blocks([rows.reshape(len(rows), -1)], weights, progress)
+        rows, shape = _as_rows(snapshots), np.shape(snapshots)
+        if weights is not None and np.shape(weights) == shape[1:2]:
+            weights = np.repeat(weights, rows.shape[1] // shape[1])
+        return self.fit_blocks([rows], weights, progress)
 
     @one_blas_thread()
     def fit_blocks(
@@ -71,45 +70,85 @@ class POD:
         progress: Report = ignore,
         mapper: Mapper = map_here,
     ) -> Self:
-        """Factorise snapshots given as row blocks (b, N), or as functions that read them."""
+        """Factorise snapshots given as blocks of rows, which need not fit in memory together."""
         if not isinstance(self.rank, int | np.integer) or self.rank < 1:
             raise ModescopeError(f"The rank must be a whole number from 1 up, not {self.rank!r}.")
         pieces = [piece for block in blocks for piece in _split(block)]
-        first = rows_of(pieces[0])
-        self.weights_ = _checked_weights(weights, first.shape[1])
-        count, total = 0, np.zeros(first.shape[1])
-        for done, (rows, sums) in enumerate(mapper(column_sums, pieces)):
-            progress(Progress(0.1 * done / len(pieces)))
-            count, total = count + rows, total + sums
-        self.n_snapshots_ = count
-        dtype = np.result_type(first.dtype, np.float32)
-        self.mean_ = total / count if self.centre else np.zeros_like(total)
-        factors = self._factorise(pieces, dtype, mapper, stage(progress, 0.1, 1))
-        self._adopt(factors, dtype)
+        self.n_snapshots_ = sum(map(len, pieces))
+        sample = _sample(pieces, 2 * self._subspace_size())
+        dtype = np.result_type(sample.dtype, np.float32)
+        self.weights_ = _checked_weights(weights, sample.shape[1])
+        self.mean_ = (sample.mean(axis=0, dtype=np.float64) * self.centre).astype(dtype)
+        with np.errstate(invalid="ignore", over="ignore"):
+            factors = self._factorise(pieces, sample, mapper, progress)
+        self._adopt(factors)
         return self
 
+    def updated(self, snapshots: ArrayLike) -> "POD":
+        """The basis after adding `snapshots`, without the earlier ones.
+
+        These are represented by their modes, so what the modes left out stays out: a squared
+        singular value is low by at most the last one here, and `resolved_` allows for that.
+        """
+        new = _as_rows(snapshots)
+        if new.shape[1] != len(self.mean_):
+            raise ModescopeError(
+                f"Snapshots must have {len(self.mean_)} values, not {new.shape[1]}."
+            )
+        dtype, before, count = self.modes_.dtype, self.n_snapshots_, self.n_snapshots_ + len(new)
+        new = new - self.mean_
+        step = new.mean(axis=0) * self.centre
+        # The spread of the union is that of each part, plus that of their two means.
+        rows = [
+            self.singular_values_[:, None].astype(dtype) * self.modes_,
+            (new - step).astype(dtype),
+            (np.sqrt(before * len(new) / count) * step[None]).astype(dtype),
+        ]
+        merged = POD(self.rank, centre=False).fit_blocks(rows, self.weights_)
+        left_out = self.energy_ * self.discarded_energy()[-1]
+        unknown = min(left_out, self.singular_values_[-1] ** 2)
+        merged.centre, merged.n_snapshots_ = self.centre, count
+        merged.mean_ = (self.mean_ + step * len(new) / count).astype(dtype)
+        merged.energy_ += left_out
+        merged.resolved_ &= unknown <= 0.014 * merged.singular_values_**2
+        return merged
+
+    def _subspace_size(self) -> int:
+        return min(self.n_snapshots_, self.rank + max(20, self.rank // 2))
+
     def _factorise(
-        self, blocks: Sequence[Block], dtype: np.dtype[Any], mapper: Mapper, progress: Report
+        self, blocks: Sequence[Block], sample: Array, mapper: Mapper, progress: Report
     ) -> Factors:
         count, width = self.n_snapshots_, len(self.mean_)
         side = min(count, width)
-        rank, work = min(self.rank, side), count * width * side
+        rank, size, work = (
+            min(self.rank, side),
+            min(self._subspace_size(), side),
+            count * width * side,
+        )
+        # Single precision overflows, or underflows, on the squares of such values as 1e19 m^-3.
+        spread = float(np.abs(sample[:: 1 + len(sample) // 8] - self.mean_).max())
+        double = work <= _DOUBLE_WORK or not 1e-9 < spread < 1e9
+        centring = replace(
+            self.centring(np.float64 if double else self.mean_.dtype), exact=self.centre
+        )
         if work <= _LAPACK_WORK:
-            rows = np.concatenate([rows_of(block) for block in blocks])
-            return factorise.by_lapack(self.centring(np.float64)(rows), rank)
-        centring = self.centring(np.float64 if work <= _DOUBLE_WORK else dtype)
-        size = min(side, rank + max(20, rank // 2))
+            return factorise.by_lapack(np.concatenate([*map(rows_of, blocks)]), centring, rank)
+        copies = 3 + (thread_count() + 1 if mapper is map_here else 3)
+        require_memory(
+            copies * size * centring.shift.nbytes, f"A POD of rank {rank} on {width:,} values"
+        )
         arrays = [block for block in blocks if isinstance(block, np.ndarray)]
-        gram_is_cheaper = count <= 25 * size or work <= _DOUBLE_WORK
+        gram_is_cheaper = count <= 25 * size or (work <= _DOUBLE_WORK and count <= width)
         if len(arrays) == len(blocks) and count <= _MAX_GRAM_SIDE and gram_is_cheaper:
             factors = factorise.by_snapshots(arrays, centring, min(side, rank + 8), progress)
         else:
-            start = factorise.from_sample(centring(_sample(blocks, count, size)), size)
+            start = factorise.from_sample(centring(sample), size)
             factors = factorise.iterate(blocks, centring, start, mapper, stage(progress, 0, 0.4))
         change = factors.error
-        for step in range(1, factorise.MAX_PASSES):
-            wanted = factors.values[:rank] > self._rounding_floor(factors, dtype)
-            if (factors.error[:rank][wanted] <= factorise.TOLERANCE).all():
+        for step in range(1, _MAX_PASSES):
+            wanted = factors.values[:rank] > self._rounding_floor(factors)
+            if (factors.error[:rank][wanted] <= _TOLERANCE).all():
                 break
             report = stage(progress, 1 - 0.6**step, 1 - 0.6 ** (step + 1))
             latest = factorise.iterate(blocks, centring, factors.vectors, mapper, report)
@@ -117,26 +156,29 @@ class POD:
             change = latest.error
         return factors
 
-    def _rounding_floor(self, factors: Factors, dtype: np.dtype[Any]) -> float:
-        """The largest singular value that rounding the snapshots to `dtype` could produce."""
+    def _rounding_floor(self, factors: Factors) -> float:
+        """The largest singular value that the rounding of the snapshots could produce."""
         count, width = self.n_snapshots_, len(self.mean_)
-        offset = np.average(self.mean_**2 * (1 if self.weights_ is None else self.weights_))
+        offset = np.mean(
+            self.mean_.astype(float) ** 2 * (1 if self.weights_ is None else self.weights_)
+        )
         typical = np.sqrt(offset + factors.energy / (count * width))
         noise = 0.5 * typical * (np.sqrt(count) + np.sqrt(width))
-        return float(np.finfo(dtype).eps * (noise + 10 * factors.values[0]))
+        return float(np.finfo(self.mean_.dtype).eps * (noise + 10 * factors.values[0]))
 
-    def _adopt(self, factors: Factors, dtype: np.dtype[Any]) -> None:
-        values = factors.values[: self.rank]
-        self.singular_values_, self.energy_ = values, factors.energy
-        self.resolved_ = values > self._rounding_floor(factors, dtype)
-        self.resolved_ &= factors.error[: self.rank] <= factorise.TOLERANCE
-        modes = np.ascontiguousarray(factors.vectors[: self.rank], dtype)
+    def _adopt(self, factors: Factors) -> None:
+        dtype = self.mean_.dtype
+        self.singular_values_, self.energy_ = factors.values[: self.rank], factors.energy
+        self.resolved_ = self.singular_values_ > self._rounding_floor(factors)
+        self.resolved_ &= factors.error[: self.rank] <= _TOLERANCE
+        self.modes_, rest = np.ascontiguousarray(factors.vectors[: self.rank], dtype), factors.mean
         if self.weights_ is not None:
-            modes /= np.sqrt(self.weights_).astype(dtype)
-        for mode in modes:
+            self.modes_ /= np.sqrt(self.weights_).astype(dtype)
+            rest = rest / np.sqrt(self.weights_)
+        self.mean_ = (self.mean_ + rest).astype(dtype)
+        for mode in self.modes_:
             if -mode.min() > mode.max():
                 mode *= -1
-        self.modes_, self.mean_ = modes, self.mean_.astype(dtype)
 
     def centring(self, dtype: Any) -> Centring:
         roots = None if self.weights_ is None else np.sqrt(self.weights_).astype(dtype)
@@ -183,16 +225,26 @@ class POD:
         return pod
 
 
+def _as_rows(snapshots: ArrayLike) -> Array:
+    rows = np.asarray(snapshots)
+    if rows.ndim < 2 or not rows.size or rows.dtype.kind not in "fiub":
+        raise ModescopeError(
+            f"Snapshots must be real numbers shaped (n_snapshots, n_cells), not {rows.dtype} "
+            f"shaped {rows.shape}."
+        )
+    return rows.reshape(len(rows), -1)
+
+
 def _split(block: Block) -> list[Block]:
-    if callable(block):
+    if isinstance(block, Unread):
         return [block]
-    return [block[i : i + _ROWS_PER_BLOCK] for i in range(0, len(block), _ROWS_PER_BLOCK)]
+    return list(np.array_split(block, -(-len(block) // _ROWS_PER_BLOCK)))
 
 
-def _sample(blocks: Sequence[Block], count: int, size: int) -> Array:
-    """About 2 `size` snapshots from all over the data, reading a dozen blocks at most."""
-    chosen = blocks[:: max(1, len(blocks) // 12)]
-    step = max(1, count * len(chosen) // (len(blocks) * 2 * size))
+def _sample(blocks: Sequence[Block], count: int) -> Array:
+    """About `count` snapshots from all over the data, reading some two dozen blocks."""
+    chosen = blocks[:: max(1, len(blocks) // 24)]
+    step = max(1, sum(map(len, chosen)) // count)
     return np.concatenate([rows_of(block)[::step].copy() for block in chosen])
 
 

@@ -185,6 +185,17 @@ class Case:
         reference = np.linalg.norm(gravity) * self.inputs.get("hRef/value", 0.0)
         return np.asarray(self.poly.mesh.centres @ gravity[self.poly.axes] + reference)
 
+    def hydrostatic(self, units: str, density: float | None) -> Array:
+        """(cells,) rho gh at constant density, for a pressure in `units`."""
+        if units != PASCAL:
+            return self.geopotential
+        if not (density := density or self.density):
+            raise ModescopeError(
+                f"{self.path} states no density, which its hydrostatic pressure depends on. "
+                "Give it with --density."
+            )
+        return density * self.geopotential
+
 
 def _collect(file: FoamFile, dictionary: Entry, prefix: str, found: dict[str, float]) -> None:
     for key, entry in dictionary.children.items():

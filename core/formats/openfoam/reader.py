@@ -10,7 +10,13 @@ from modescope.core.arrays import Array
 from modescope.core.data.run import FieldInfo
 from modescope.core.errors import ModescopeError
 from modescope.core.files import PathLike
-from modescope.core.formats.openfoam.case import PASCAL, Case, describe, is_kinematic_pressure
+from modescope.core.formats.openfoam.case import (
+    KINEMATIC,
+    PASCAL,
+    Case,
+    describe,
+    is_kinematic_pressure,
+)
 from modescope.core.formats.source import (
     ImportOptions,
     Simulation,
@@ -85,20 +91,13 @@ def _offers(case: Case, options: ImportOptions) -> dict[str, FieldInfo]:
     elif options.remove_hydrostatic and "p" in offers:
         transform = replace(Transform.parse(offers["p"].transform), hydrostatic=True)
         offers["p"] = replace(offers["p"], transform=str(transform))
-        hydrostatic_part(case, offers["p"], options.density)  # refuses now, not at the first read
+        _hydrostatic(case, offers["p"], options.density)  # refuses now, not at the first read
     return offers
 
 
-def hydrostatic_part(case: Case, info: FieldInfo, density: float | None) -> Array:
-    """(cells,) rho gh at constant density, in the units of the file that `info` came from."""
-    if info.units != PASCAL or Transform.parse(info.transform).factor != 1:
-        return case.geopotential
-    if not (density := density or case.density):
-        raise ModescopeError(
-            f"{case.path} states no density, which its hydrostatic pressure depends on. "
-            "Give it with --density."
-        )
-    return density * case.geopotential
+def _hydrostatic(case: Case, info: FieldInfo, density: float | None) -> Array:
+    converted = Transform.parse(info.transform).factor != 1
+    return case.hydrostatic(KINEMATIC if converted else info.units, density)
 
 
 def _whole_times(case: Case, names: list[str]) -> tuple[list[str], list[str]]:
@@ -146,5 +145,5 @@ def _frame(
     if transform.dropped:
         values = values[:, case.poly.axes]
     if transform.hydrostatic:
-        values = values - hydrostatic_part(case, info, density)
+        values = values - _hydrostatic(case, info, density)
     return values if transform.factor == 1 else values * transform.factor

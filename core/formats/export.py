@@ -1,0 +1,218 @@
+"""The one way out: a state as a Modescope or VTK file, or as a solver's restart."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from modescope.core.arrays import Array
+from modescope.core.data.dataset import describe_field
+from modescope.core.data.frames import Frames
+from modescope.core.data.mesh import Location, Mesh
+from modescope.core.data.run import Run
+from modescope.core.errors import ModescopeError
+from modescope.core.files import PathLike, atomic_output, check_output
+from modescope.core.formats import regrid
+from modescope.core.formats.native import write_run
+from modescope.core.formats.source import check_density, check_size
+from modescope.core.formats.state import Request, State
+from modescope.core.formats.vtk_export import vtk_suffix, write_vtk
+from modescope.core.progress import Progress, Report, ignore, stage
+
+_MARKER = "modescope-export.txt"
+
+
+@dataclass(frozen=True)
+class ExportFormat:
+    """One row of `FORMATS`.
+
+    suffix: empty for a folder. template: what the user must supply, if anything.
+    confirmed: whether the solver has restarted from such an output; None where there is no solver.
+    """
+
+    label: str
+    suffix: str
+    template: str = ""
+    template_is_folder: bool = False
+    confirmed: bool | None = None
+    remark: str = ""
+
+    @property
+    def needs_template(self) -> bool:
+        return bool(self.template)
+
+
+FORMATS = {
+    "h5": ExportFormat("Modescope run (HDF5)", ".h5"),
+    "vtk": ExportFormat("ParaView (VTK)", ".vtu"),
+    "openfoam": ExportFormat(
+        "OpenFOAM case",
+        "",
+        "a case folder with its mesh",
+        template_is_folder=True,
+        confirmed=True,
+        remark="OpenFOAM v2412 has restarted from this format.",
+    ),
+    "bout": ExportFormat(
+        "BOUT++ / Hermes-3 restart",
+        "",
+        "a folder with the BOUT.restart.*.nc files of a short run of the target case",
+        template_is_folder=True,
+        confirmed=False,
+        remark="No BOUT++ or Hermes-3 run has confirmed this format: check the first steps.",
+    ),
+    "gbs": ExportFormat(
+        "GBS restart",
+        ".h5",
+        "a restart file of the target case",
+        confirmed=False,
+        remark="No GBS run has confirmed this format: check the first steps.",
+    ),
+}
+
+
+def export_state(
+    path: PathLike,
+    mesh: Mesh,
+    run: Run,
+    format: str,
+    *,
+    template: PathLike | None = None,
+    frame: int = -1,
+    refine: int = 1,
+    planes: int | None = None,
+    density: float | None = None,
+    variables: Mapping[str, str] | None = None,
+    grid: PathLike | None = None,
+    layout: str | None = None,
+    overwrite: bool = False,
+    progress: Report = ignore,
+) -> list[str]:
+    """Write one frame of `run`, whole or not at all. Returns notes that the user should read.
+
+    A restart is a copy of `template`, on the template's grid and planes; the template is only read.
+    refine, planes (h5, vtk): cut every cell `refine` times along each side; the number of planes.
+    density (openfoam): kg/m^3, to turn a pressure in Pa into a kinematic one.
+    variables: template variable -> field, or "keep", where the names do not say so themselves.
+    grid (bout): the template's grid file. layout (gbs): axes and ghost cells, such as "z,x,y:2".
+    """
+    if format not in FORMATS:
+        raise ModescopeError(f"There is no format {format!r}. Choose from {', '.join(FORMATS)}.")
+    kind = FORMATS[format]
+    check_density(density)
+    target = check_output(path, overwrite, [run.path] if run.path else [])
+    if kind.needs_template != (template is not None):
+        remedy = f"Give --template: {kind.template}." if kind.template else "Leave out --template."
+        raise ModescopeError(
+            f"{format} {'needs a' if kind.template else 'takes no'} template. {remedy}"
+        )
+    progress(Progress(0, "Checking the state"))
+    state = State.of(mesh, run, frame)
+    if template is None:
+        mesh, run = refined(mesh, _one_frame(run, frame), refine, planes)
+        writing = stage(progress, 0.3, 1)
+        if format == "h5":
+            write_run(target, run, mesh, overwrite=overwrite, progress=writing)
+            return []
+        named = target if target.suffix else target.with_suffix(vtk_suffix(mesh))
+        write_vtk(named, mesh, run, overwrite=overwrite, progress=writing)
+        return [] if named == target else [f"Written as {named}: ParaView goes by the ending."]
+    if refine != 1 or planes is not None:
+        raise ModescopeError(
+            "A restart takes its grid and planes from the template. Leave out --refine and "
+            "--planes, and give a template that has the finer grid."
+        )
+    writer = import_module(f"modescope.core.formats.{format}.restart")
+    source = _checked_template(Path(template).expanduser().resolve(), target, kind)
+    if target.is_dir() and any(target.iterdir()) and not (target / _MARKER).exists():
+        raise ModescopeError(
+            f"{target} is not an earlier export, so it is not replaced. Choose another folder."
+        )
+    with atomic_output(target, overwrite) as draft:
+        grid_file = None if grid is None else Path(grid).expanduser()
+        request = Request(draft, source, variables or {}, density, grid_file, layout, progress)
+        writer.write_restart(state, request)
+        if not kind.confirmed:
+            request.notes.append(kind.remark)
+        if draft.is_dir():
+            values = ", ".join(f"{name} = {value:g}" for name, value in run.parameters.items())
+            heading = f"Exported by Modescope: {run.name} at time {state.time:g}. {values}"
+            lines = [heading.strip(), *run.notes, *request.notes]
+            (draft / _MARKER).write_text("\n".join(lines) + "\n", encoding="utf-8")
+        progress(Progress(1))
+    return request.notes
+
+
+def _checked_template(template: Path, target: Path, kind: ExportFormat) -> Path:
+    if not template.exists():
+        raise ModescopeError(f"{template}: there is no such template. Give {kind.template}.")
+    if kind.template_is_folder and template.is_file():
+        template = template.parent
+    if target.resolve().is_relative_to(template) or template.is_relative_to(target.resolve()):
+        raise ModescopeError(
+            f"{target} would change the template {template}, which is only ever copied. "
+            "Choose a place outside it."
+        )
+    return template
+
+
+def _one_frame(run: Run, frame: int) -> Run:
+    index = range(len(run.times))[frame]
+    one = slice(index, index + 1)
+    return replace(
+        run,
+        times=run.times[one],
+        fields={name: run.read(name, one) for name in run.fields},
+        std={name: frames[one] for name, frames in run.std.items()},
+    )
+
+
+def refined(mesh: Mesh, run: Run, factor: int = 1, planes: int | None = None) -> tuple[Mesh, Run]:
+    """The run with every cell cut `factor` times along each side, on `planes` toroidal planes."""
+    if factor < 1 or (planes is not None and planes < 1):
+        raise ModescopeError("The refinement and the number of planes must be 1 or more.")
+    if planes is not None and mesh.phi is None:
+        raise ModescopeError("These data have no toroidal planes. Leave out --planes.")
+    if factor == 1 and planes is None:
+        return mesh, run
+    count = planes or (1 if mesh.phi is None else len(mesh.phi))
+    check_size(Path(run.name), mesh.n_cells * factor**2 * count // 4)
+    fine = mesh if factor == 1 else regrid.subdivide(mesh, factor)
+    transfers: dict[Location, regrid.Transfer] = {}
+
+    def in_plane(values: Array, axis: int, location: Location) -> Array:
+        if factor == 1:
+            return values
+        if location == "cell" and mesh.grid_shape and fine.grid_shape:
+            before, after = values.shape[:axis], values.shape[axis + 1 :]
+            values = values.reshape(*before, *mesh.grid_shape, *after)
+            for offset, size in enumerate(fine.grid_shape):
+                values = regrid.resample_cells(values, size, axis + offset)
+            return values.reshape(*before, -1, *after)
+        if location not in transfers:
+            transfers[location] = regrid.Transfer(mesh, fine.sites(location), location)
+        return np.moveaxis(transfers[location](np.moveaxis(values, axis, 0)), 0, axis)
+
+    def move(group: Mapping[str, Frames], framed: bool) -> dict[str, Frames]:
+        moved: dict[str, Frames] = {}
+        for name, frames in group.items():
+            old, location = frames[:], describe_field(mesh, run, name).location
+            values = in_plane(old, (1 + mesh.toroidal) * framed, location)
+            if framed and planes:
+                values = regrid.resample_periodic(values, planes, axis=1)
+            moved[name] = values.astype(old.dtype)
+        return moved
+
+    moved = replace(
+        run,
+        fields=move(run.fields, True),
+        std=move(run.std, True),
+        mean=move(run.mean, False),
+        fluctuation=move(run.fluctuation, False),
+    )
+    phi, psi_n = mesh.phi, None if mesh.psi_n is None else in_plane(mesh.psi_n, 0, "cell")
+    if phi is not None and planes:
+        phi = phi[0] + regrid.toroidal_period(mesh) * np.arange(planes) / planes
+    return replace(fine, phi=phi, psi_n=psi_n), moved

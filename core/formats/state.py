@@ -1,0 +1,100 @@
+"""What every restart writer is given: one checked frame, and the user's choices."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from modescope.core.arrays import Array
+from modescope.core.data.dataset import Dataset
+from modescope.core.data.mesh import Mesh
+from modescope.core.data.run import FieldInfo, Run
+from modescope.core.errors import ModescopeError
+from modescope.core.formats.transform import Transform
+from modescope.core.progress import Report, ignore
+
+
+@dataclass(frozen=True)
+class State:
+    """All fields at one time, in double precision, finite and shaped for `mesh`."""
+
+    mesh: Mesh
+    time: float
+    values: Mapping[str, Array]
+    info: Mapping[str, FieldInfo]
+
+    @classmethod
+    def of(cls, mesh: Mesh, run: Run, frame: int) -> "State":
+        if not -len(run.times) <= frame < len(run.times):
+            raise ModescopeError(
+                f"{run.name} has no frame {frame}. Choose one from 0 to {len(run.times) - 1}."
+            )
+        info = Dataset(mesh, [run]).fields
+        values = {name: run.frame(name, frame).astype(float) for name in run.fields}
+        for name, described in info.items():
+            if "log" in described.transform:
+                require_positive(name, values[name])
+        return cls(mesh, float(run.times[frame]), values, info)
+
+    def transform(self, name: str) -> Transform:
+        return Transform.parse(self.info[name].transform)
+
+    def find(self, *names: str) -> str | None:
+        """The field that has, or was imported from, one of `names`; exact spelling goes first."""
+        for fold in (str, str.lower):
+            for wanted in names:
+                for name, info in self.info.items():
+                    if fold(wanted) in (fold(name), fold(info.source_name)):
+                        return name
+        return None
+
+
+@dataclass(frozen=True)
+class Request:
+    """A restart to write at `draft` from `template`. Writers add to `notes` what users must know.
+
+    variables: template variable -> field, or "keep". See `export_state` for the rest.
+    """
+
+    draft: Path
+    template: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+    density: float | None = None
+    grid: Path | None = None
+    layout: str | None = None
+    progress: Report = ignore
+    notes: list[str] = field(default_factory=list)
+
+    def check_variables(self, state: State, in_template: list[str]) -> None:
+        for variable, name in self.variables.items():
+            if variable not in in_template:
+                raise ModescopeError(
+                    f"{self.template} has no variable {variable!r}. "
+                    f"Choose from {', '.join(in_template)}."
+                )
+            if name != "keep" and name.rpartition(":")[2] not in state.values:
+                raise ModescopeError(
+                    f"The state has no field {name!r}. Choose from {', '.join(state.values)}."
+                )
+
+    def report(self, state: State, written: Mapping[str, str], in_template: list[str]) -> None:
+        """Say what was written from what, and what was kept; refuse if that is everything."""
+        if not written:
+            raise ModescopeError(
+                f"{self.template}: none of its variables ({', '.join(in_template)}) matches the "
+                f"fields {', '.join(state.values)}. Pair them with --variable VARIABLE=FIELD."
+            )
+        pairs = [v if v == origin else f"{v} from {origin}" for v, origin in written.items()]
+        self.notes.insert(0, f"Written: {', '.join(pairs)}.")
+        if kept := [variable for variable in in_template if variable not in written]:
+            self.notes.insert(1, f"Kept as in the template: {', '.join(kept)}.")
+
+
+def require_positive(name: str, values: Array) -> Array:
+    if (lowest := values.min()) <= 0:
+        raise ModescopeError(
+            f"The field {name} falls to {lowest:g} ({np.count_nonzero(values <= 0)} values), and a "
+            "solver needs it positive. Choose another time, or parameters nearer the training runs."
+        )
+    return values

@@ -10,6 +10,8 @@ from .models.parametric import fit_mlp as fit_mlp
 from .models.parametric import fit_surrogate as fit_surrogate
 from .models.pod import POD as POD
 from .models.reduction import Reduction as Reduction
+from .models.sensing.sensor import Sensor as Sensor
+from .models.sensing.study import SensorStudy as SensorStudy
 from .models.storage import load_model as load_model
 from .models.storage import save_model as save_model
 from .opening import open_dataset as open_dataset

@@ -1,0 +1,1 @@
+"""From a few sensors to whole fields. Start at `study.SensorStudy`."""

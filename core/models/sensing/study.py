@@ -1,0 +1,231 @@
+"""Everything about sensors on one dataset."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Literal, Protocol
+
+import numpy as np
+
+from modescope.core.analysis import scores
+from modescope.core.arrays import Array
+from modescope.core.data.run import Run
+from modescope.core.errors import ModescopeError
+from modescope.core.models.reduction import Reduction
+from modescope.core.models.sensing import calibration
+from modescope.core.models.sensing.estimate import Estimate
+from modescope.core.models.sensing.family import Family
+from modescope.core.models.sensing.live import LiveFitter
+from modescope.core.models.sensing.model import SensorModel
+from modescope.core.models.sensing.probes import Probes, Reader
+from modescope.core.models.sensing.screening import Screen
+from modescope.core.models.sensing.sensor import Sensor
+from modescope.core.models.sensing.space import Space
+from modescope.core.models.sensing.tracks import Tracks
+from modescope.core.parallel import one_blas_thread
+from modescope.core.progress import Progress, Report, ignore
+
+# Above this, a run says too little about its neighbours at the same time: see `Family.skill`.
+_COHERENT = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class FieldScore:
+    """One field of one run: errors over time, and volume averages (T,) or (T, components)."""
+
+    errors: scores.Errors
+    floor: scores.Errors
+    baseline: scores.Errors
+    true_mean: Array
+    mean: Array
+
+
+class HasCoefficients(Protocol):
+    @property
+    def coefficients(self) -> dict[str, Array]: ...
+
+
+class SensorStudy:
+    """Prepares a reduced dataset once, so that any sensors can then be tried in milliseconds.
+
+    Models are fitted to the training runs. Validation runs pick SHRED's best weights and help to
+    size error bars. Test runs are only ever scored.
+
+    method: the live method. "auto" takes the trajectory filter where each training run can be
+    told from the others at the same time, and kernel ridge regression elsewhere.
+    """
+
+    def __init__(
+        self,
+        reduction: Reduction,
+        progress: Report = ignore,
+        method: Literal["auto", "filter", "ridge"] = "auto",
+    ) -> None:
+        self.reduction, self.dataset = reduction, reduction.dataset
+        if self.dataset.mesh.toroidal:
+            raise ModescopeError(
+                f"{self.dataset.source} has toroidal planes, and sensor models need plain 2-D or "
+                "3-D data. Use a parametric model for it."
+            )
+        self.reader = Reader(reduction)
+        self.runs = self.dataset.split("train") + self.dataset.split("validation")
+        self._references: dict[str, dict[str, tuple[scores.Errors, scores.Errors, Array]]] = {}
+        with one_blas_thread():
+            progress(Progress(0, "Preparing for sensors"))
+            self.space = Space.of(reduction)
+            tracks = Tracks.of(reduction, self.runs)
+            trains = tracks.owner < len(self.dataset.split("train"))
+            self.training = tracks.keep(trains)
+            self.validation = None if trains.all() else tracks.keep(~trains)
+            progress(Progress(0.3, "Interpolating the runs"))
+            self.fitter = self._choose(method)
+            progress(Progress(0.8, "Preparing for sensors"))
+            for name, pod in self.space.pods.items():
+                self.space.means(name, np.zeros(len(pod.modes_)))
+            self.prepare(self.default_field)
+
+    @property
+    def default_field(self) -> str:
+        """What a new sensor reads: a temperature, else the first scalar, else the first field."""
+        fields = self.space.fields
+        return min(fields, key=lambda f: (bool(fields[f].components), fields[f].units != "K"))
+
+    def prepare(self, name: str) -> None:
+        """Load a field for sensors to read. The first sensor on it otherwise waits for this."""
+        self.dataset.field(name)
+        self.reader.hold(name)
+
+    def probes(self, sensors: Sequence[Sensor], exact: bool = False) -> Probes:
+        """The sensors, with their readings in the training and validation runs."""
+        readings = self.reader.read(self.runs, sensors, exact)
+        spans = np.array([self.reader.span(sensor.field) for sensor in sensors])
+        return Probes(tuple(sensors), readings, spans)
+
+    def entries(self, name: str, entries: Array) -> Array:
+        """(frames, entries) values of a field in the training and validation runs."""
+        return self.reader.entries(self.runs, name, entries, False)
+
+    def noise(self, sensors: Sequence[Sensor]) -> Array:
+        """(sensors,) each sensor's stated or default standard deviation."""
+        return self.probes(sensors).noise
+
+    def readings(
+        self, run: Run, sensors: Sequence[Sensor], noisy: bool = False, seed: int = 0
+    ) -> Array:
+        """(T, sensors) what they read in a run, with bias and lag, and with noise if `noisy`."""
+        readings = self.reader.read([run], sensors, False)
+        if noisy:
+            # Drawn sensor by sensor, so that adding one leaves the others' noise as it was.
+            draws = np.random.default_rng(seed).standard_normal(readings.shape[::-1]).T
+            readings += self.noise(sensors) * draws
+        return readings
+
+    def fit_live(self, sensors: Sequence[Sensor], exact: bool = False) -> SensorModel:
+        """The live estimator, in about a millisecond.
+
+        On a field too large for memory it learns from the readings of the POD approximation;
+        `exact` reads the files instead.
+        """
+        probes = self.probes(sensors, exact)
+        return SensorModel(
+            self.space,
+            probes.sensors,
+            Screen.fit(self.training, probes),
+            self.fitter.fit(probes),
+            None,
+            partial(calibration.std_scales, self, probes),
+        )
+
+    def fit_shred(
+        self,
+        sensors: Sequence[Sensor],
+        preset: str = "default",
+        seed: int = 0,
+        progress: Report = ignore,
+        *,
+        inputs: Sequence[str] = (),
+    ) -> SensorModel:
+        """Train SHRED. Reports carry a `TrainingReport` as their detail.
+
+        preset: "default", "quick" or "paper". inputs: parameters that will be known in use.
+        """
+        from modescope.core.models.sensing.shred import fit_shred
+
+        return fit_shred(self, sensors, preset, seed, tuple(inputs), progress)
+
+    def estimate(
+        self,
+        model: SensorModel,
+        run: Run,
+        readings: Array | None = None,
+        parameters: Mapping[str, float] | None = None,
+    ) -> Estimate:
+        """A model's estimate of a simulated run, by default from its noise-free readings."""
+        readings = self.readings(run, model.sensors) if readings is None else readings
+        inputs = model.network.inputs if model.network else ()
+        known = {**{name: run.parameters[name] for name in inputs}, **(parameters or {})}
+        return model.estimate(run.times, readings, known, on_clock=True)
+
+    def score(self, run: Run, estimate: HasCoefficients) -> dict[str, FieldScore]:
+        """How an estimate of all frames of `run` compares with it, field by field."""
+        if run.name not in self._references:
+            self._references[run.name] = {
+                name: (
+                    scores.floor(self.reduction, run, name, len(pod.modes_)),
+                    scores.baseline(self.reduction, run, name),
+                    self.space.means(name, self.reduction.coefficients(run, name)),
+                )
+                for name, pod in self.space.pods.items()
+            }
+        return {
+            name: FieldScore(
+                scores.errors(self.reduction, run, name, coefficients),
+                *self._references[run.name][name],
+                self.space.means(name, coefficients),
+            )
+            for name, coefficients in estimate.coefficients.items()
+        }
+
+    def cross_validate(self, sensors: Sequence[Sensor]) -> dict[str, float]:
+        """The live estimator's relative errors on training runs left out, with their noise."""
+        errors = calibration.cross_validate(self, self.probes(sensors))
+        return dict(zip(self.space.fields, errors.tolist(), strict=True))
+
+    @cached_property
+    def folds(self) -> list[tuple[LiveFitter, Tracks]]:
+        return self.fitter.folds()
+
+    @cached_property
+    def shred_split(self) -> tuple[Tracks, Tracks]:
+        """The frames that a network learns from, and those that pick its best weights."""
+        if self.validation is not None:
+            return self.training, self.validation
+        fold = self.training.folds()
+        out = fold == fold.max()
+        if len(self.training) >= 3:
+            runs = np.unique(self.training.owner[out])
+            out = np.isin(self.training.owner, runs[::2])
+        return self.training.keep(out if out.all() else ~out), self.training.keep(out)
+
+    def _choose(self, method: str) -> LiveFitter:
+        tracks, columns = self.training, self.space.columns
+        if method not in ("auto", "filter", "ridge"):
+            raise ModescopeError(f"There is no method {method!r}. Choose auto, filter or ridge.")
+        family = Family.fit(tracks, columns) if method != "ridge" and len(tracks) >= 3 else None
+        if family and (method == "filter" or family.skill(tracks, columns) < _COHERENT):
+            return LiveFitter(tracks, columns, family)
+        if method == "filter":
+            raise ModescopeError(
+                f"{self.dataset.source}: the trajectory filter needs three or more training runs "
+                "over the same stretch of time. Use the method ridge."
+            )
+        fitter, random = LiveFitter(tracks, columns, None), np.random.default_rng(0)
+        info = self.space.fields[self.default_field]
+        sites = self.dataset.mesh.sites(info.location)
+        component = 0 if info.components else None
+        triplets = [
+            [Sensor(self.default_field, tuple(at), component) for at in random.choice(sites, 3)]
+            for _ in range(2)
+        ]
+        fitter.tune([self.probes(triplet) for triplet in triplets])
+        return fitter

@@ -69,7 +69,7 @@ def _slice(mesh: Mesh, axis: int, level: float) -> tuple[Mesh, Array]:
     grid = mesh.grid.copy(deep=False)
     grid.cell_data["cell"] = np.arange(mesh.n_cells)
     normal = np.eye(3)[axis]
-    cut = grid.slice(normal, normal * level)
+    cut = grid.slice(normal=normal, origin=normal * level)
     if not cut.n_cells:
         raise ModescopeError(
             f"No cell lies at {mesh.axis_names[axis]} = {level:g}. Move the slice."

@@ -1,9 +1,9 @@
 """The geometry that all runs of a dataset share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -62,6 +62,10 @@ class Mesh:
             raise ModescopeError("every cell volume must be positive and finite.")
         if self.psi_n is not None and self.psi_n.shape != (self.n_cells,):
             raise ModescopeError(f"psi_n has shape {self.psi_n.shape}, not ({self.n_cells},).")
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A cluster's workers get the arrays, without the VTK objects and tables made from them.
+        return {part.name: getattr(self, part.name) for part in fields(self)}
 
     @classmethod
     def rectilinear(cls, x_edges: Array, y_edges: Array, keep: Array | None = None) -> "Mesh":
@@ -156,7 +160,7 @@ class Mesh:
         """Whether `position` lies in a cell or on its edge, rather than in a wall or outside."""
         point = np.asarray(position, float)
         if self.dimension == 3:
-            return int(np.ravel(self.grid.find_containing_cell(point))[0]) >= 0
+            return bool(self._locator.FindCell(point) >= 0)
         slack = 1e-7 * np.ptp(self.bounds, axis=0).max()
         (x_low, x_high), (y_low, y_high) = self._cell_bounds
         near = (x_low <= point[0] + slack) & (point[0] - slack <= x_high)
@@ -170,6 +174,11 @@ class Mesh:
             if abs(winding) > 1 or on_edge.min() <= 1e-6 * slack:
                 return True
         return False
+
+    def nearest_inside(self, position: Sequence[float]) -> tuple[float, ...]:
+        """`position` itself, or for one in a wall or outside, the nearest cell centre."""
+        inside = position if self.contains(position) else self.centres[self.nearest(position)]
+        return tuple(map(float, inside))
 
     def corners(self, cell: int) -> Array:
         """The point numbers of one cell."""
@@ -206,6 +215,15 @@ class Mesh:
             self.connectivity.astype(np.int64), self.starts[:-1], np.diff(self.starts)
         )
         return pyvista.UnstructuredGrid(cells, self.types.astype(np.uint8), points)
+
+    @cached_property
+    def _locator(self) -> Any:
+        from vtkmodules.vtkCommonDataModel import vtkStaticCellLocator
+
+        locator = vtkStaticCellLocator()
+        locator.SetDataSet(self.grid)
+        locator.BuildLocator()
+        return locator
 
     @cached_property
     def _cell_bounds(self) -> list[tuple[Array, Array]]:

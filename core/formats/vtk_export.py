@@ -57,8 +57,11 @@ def sweep(mesh: Mesh, angles: Array) -> "pyvista.UnstructuredGrid":
     connectivity: Array = (layer + len(mesh.points) * np.arange(layers)[:, None]).ravel()
     offsets = np.concatenate([[0], np.cumsum(np.tile(2 * corners, layers))])
     types = np.tile(np.where(corners == 3, _VTK_WEDGE, _VTK_HEXAHEDRON).astype(np.uint8), layers)
-    cells = pyvista.CellArray.from_arrays(offsets, connectivity)
-    return pyvista.UnstructuredGrid(cells, types, revolve(mesh.points, angles), deep=False)
+    cells = pyvista.CellArray.from_arrays(offsets, connectivity, deep=True)
+    grid = pyvista.UnstructuredGrid()
+    grid.points = revolve(mesh.points, angles)
+    grid.SetCells(pyvista.convert_array(types, deep=True), cells)
+    return grid
 
 
 def state_grid(

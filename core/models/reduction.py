@@ -1,7 +1,7 @@
 """A dataset in reduced form: a basis per field, and every run's coordinates in it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import cycle
@@ -74,15 +74,16 @@ class Reduction:
         centre: bool = True,
         progress: Report = ignore,
         mapper: Mapper = map_here,
+        provisional: Mapping[str, POD] | None = None,
     ) -> Self:
         """Reduce `fields` (default: all) to `rank` (default: 200, less on very large meshes).
 
         What is known so far is reported as a `Reduction` in `Progress.detail`. On large data that
-        is at first a provisional basis, from a few snapshots.
+        is at first a provisional basis: one of `provisional`, or else one from a few snapshots.
         """
         names = list(fields or dataset.fields)
-        pods, projections = {}, {}
-        for name in names:
+        pods, projections = dict(provisional or {}), {}
+        for name in [name for name in names if name not in pods]:
             if progress is not ignore and _size(dataset.split("train"), name) > _PREVIEW_FROM_BYTES:
                 pods[name] = _provisional_pod(dataset, name, centre)
                 progress(Progress(0, f"First look at {name}", cls(dataset, dict(pods), {})))
@@ -94,7 +95,7 @@ class Reduction:
             )
             if name != names[-1]:
                 report(Progress(1, detail=cls(dataset, dict(pods), dict(projections))))
-        return cls(dataset, pods, projections)
+        return cls(dataset, {name: pods[name] for name in names}, projections)
 
     def coefficients(self, run: Run, name: str) -> Array:
         """(T x planes, rank)."""

@@ -53,12 +53,22 @@ class Canvas:
             values = self.mesh.to_cells(values)
         return values if self.cells is None else values[self.cells]
 
-    def to_space(self, x: float, y: float) -> tuple[float, ...]:
-        """A position on the plane in the coordinates of the mesh."""
+    def to_space(
+        self, x: float, y: float, like: Sequence[float] | Array | None = None
+    ) -> tuple[float, ...]:
+        """A position on the plane in the coordinates of the mesh, or as deep as `like` is."""
         position = [float(x), float(y)]
         if self.cells is not None:
-            position.insert(self.axis, self.level)
+            position.insert(self.axis, self.level if like is None else float(like[self.axis]))
         return tuple(position)
+
+    def passes_through(self, position: Sequence[float]) -> bool:
+        """Whether the plane comes within a fiftieth of the mesh's depth of `position`."""
+        if self.cells is None:
+            return True
+        return bool(
+            abs(position[self.axis] - self.level) <= np.ptp(self.mesh.bounds[:, self.axis]) / 50
+        )
 
     def from_space(self, position: Sequence[float]) -> tuple[float, float]:
         x, y = (value for i, value in enumerate(position) if i != self.axis)

@@ -46,6 +46,7 @@ class Chart:
     log_x: bool = False
     log_y: bool = False
     y_range: tuple[float, float] | None = None
+    x_range: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,13 @@ class Scale:
     def signed(cls, key: str, label: str, limit: float) -> "Scale":
         """A diverging scale centred on zero."""
         return cls(key, label, -limit, limit, "coolwarm")
+
+    @classmethod
+    def over(cls, key: str, label: str, values: Array, colours: str = "viridis") -> "Scale":
+        """A scale from the lowest to the highest finite value."""
+        known = values[np.isfinite(values)]
+        low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 1.0)
+        return cls(key, label, low, high, colours)
 
     def spanning(self, low: float, high: float) -> "Scale":
         """With other limits; a scale that is centred on zero stays so."""

@@ -106,6 +106,8 @@ def _draw_chart(figure: Figure, chart: Chart) -> None:
     axes.set(xscale="log" if chart.log_x else "linear", yscale="log" if chart.log_y else "linear")
     if chart.y_range:
         axes.set_ylim(chart.y_range)
+    if chart.x_range:
+        axes.set_xlim(chart.x_range)
     if listed:
         axes.legend(listed.values(), listed, frameon=False, fontsize=7, ncols=1 + len(listed) // 6)
 

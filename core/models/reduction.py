@@ -1,5 +1,6 @@
 """A dataset in reduced form: a basis per field, and every run's coordinates in it."""
 
+import hashlib
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -96,6 +97,16 @@ class Reduction:
             if name != names[-1]:
                 report(Progress(1, detail=cls(dataset, dict(pods), dict(projections))))
         return cls(dataset, {name: pods[name] for name in names}, projections)
+
+    def key(self) -> str:
+        """Tells this reduction from those of other data, splits or options, on any machine."""
+        runs = self.dataset.split("train", "validation")
+        parts: list[object] = [[(run.name, run.split, len(run.times)) for run in runs]]
+        for name, by_run in self.projections.items():
+            # Extremes are values of the data themselves, so no rounding can alter them.
+            extremes = [(by_run[r.name].low.tolist(), by_run[r.name].high.tolist()) for r in runs]
+            parts.append((name, len(self.pods[name].modes_), self.pods[name].centre, extremes))
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def coefficients(self, run: Run, name: str) -> Array:
         """(T x planes, rank)."""

@@ -34,9 +34,22 @@ def has_parameters(dataset: Dataset) -> bool:
     return bool(dataset.parameter_names) and len(dataset.runs) > 2
 
 
+def has_solver(dataset: Dataset) -> bool:
+    """Whether the data lie on the grid of the solver that made the plasma sample."""
+    if not (dataset.mesh.toroidal and has_parameters(dataset)):
+        return False
+    from modescope.sample_data.edge_solver.states import is_solver_mesh
+
+    return is_solver_mesh(dataset.mesh)
+
+
 PANELS = (
     Entry("Data", "data:DataPanel"),
     Entry("Spectrum", "spectrum:SpectrumPanel"),
     Entry("Reconstruction", "reconstruction:ReconstructionPanel", prominence=1),
+    Entry("Profiles", "plasma.profiles:ProfilesPanel", lambda data: data.mesh.toroidal),
+    Entry("Parameters", "plasma.parameters:ParametersPanel", has_parameters),
+    Entry("Restart", "plasma.restart:RestartPanel", has_parameters),
+    Entry("Verify", "plasma.verify:VerifyPanel", has_solver),
     Entry("3-D", "solid:SolidPanel"),
 )

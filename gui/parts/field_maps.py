@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, QTimer
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, QTimer
 from PySide6.QtGui import QMouseEvent, QPainter, QResizeEvent
 from PySide6.QtWidgets import QApplication, QBoxLayout, QGraphicsPathItem, QMenu, QWidget
 
@@ -173,6 +173,15 @@ class FieldMaps(QWidget):
 
         kinds = {".gif": "GIF animation", ".mp4": "MP4 video (needs ffmpeg)"}
         save(self, self.state, f"{self.state.view.run}_{self.state.view.field}", kinds, write)
+
+    def position_at(self, on_screen: QPoint) -> tuple[float, ...] | None:
+        """The position in the mesh's coordinates under a point of the screen, if a map is there."""
+        for each in self.maps:
+            point = each.view.mapToScene(each.view.mapFromGlobal(on_screen))
+            if each.plot.vb.sceneBoundingRect().contains(point):
+                position = each.plot.vb.mapSceneToView(point)
+                return self.state.canvas.to_space(position.x(), position.y())
+        return None
 
     def reset_view(self) -> None:
         self._zoomed = False

@@ -80,6 +80,8 @@ class LinePlot(PlotCard):
             shown[1] += [y, *edges]
         for line, (position, _) in zip(self._marks, chart.marks, strict=True):
             line.setPos(float(_on_axis(np.array(position), chart.log_x)))
+        if chart.x_range:
+            shown[0] = [_on_axis(np.array(chart.x_range), chart.log_x)]
         if chart.y_range:
             shown[1] = [_on_axis(np.array(chart.y_range), chart.log_y)]
         if relabelled:
@@ -132,7 +134,7 @@ class LinePlot(PlotCard):
             (theme.colour(curve.colour).name(), _GLYPHS[curve.style], curve.name)
             for curve in chart.curves
             if curve.legend
-        ] + [(theme.faint, "┆", name) for _, name in chart.marks]
+        ] + [(theme.faint, "┆", name) for name in dict.fromkeys(n for _, n in chart.marks)]
         self._legend.setText(
             "&nbsp; ".join(
                 f'<span style="color:{colour}">{glyph}</span>&nbsp;'

@@ -8,7 +8,7 @@ from typing import Any
 import pyqtgraph as pg
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QContextMenuEvent, QFont
-from PySide6.QtWidgets import QApplication, QFrame, QMenu, QToolButton
+from PySide6.QtWidgets import QApplication, QFrame, QMenu, QSizePolicy, QToolButton
 
 from modescope.core.progress import Report
 from modescope.gui.parts.axis import Axis
@@ -31,6 +31,8 @@ class PlotCard(QFrame):
         self.setMinimumSize(150, 90)
         self.title = Line(role="heading")
         self.view = pg.GraphicsView()
+        # Its hint of 600 x 480 would overrule the stretches in a column of plots.
+        self.view.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.view.setFrameShape(QFrame.Shape.NoFrame)
         self.view.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         self.plot = pg.PlotItem(

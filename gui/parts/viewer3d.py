@@ -71,6 +71,9 @@ class Viewer3D(QWidget):
         if self.plotter is not None:
             toroidal = self.state.dataset.mesh.toroidal
             towards, up = ((1, -1, 0.6), (0, 0, 1)) if toroidal else ((-0.45, 0.4, 1), (0, 1, 0))
+            if not all(self.plotter.render_window.GetSize()):
+                # Before the first paint VTK has no size, and would zoom to NaN.
+                self.plotter.render_window.SetSize(self.width(), self.height())
             self.plotter.view_vector(towards, up)
             self.plotter.renderer.ResetCameraScreenSpace(0.8)
             self.plotter.render()

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+import shiboken6
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QUndoCommand, QUndoStack
 
@@ -58,6 +59,7 @@ class State(QObject):
     dataset_changed = Signal()  # the same data, split anew
     reduction_changed = Signal()
     view_changed = Signal()  # also when a frame, a slice or a colour scale arrives
+    sources_changed = Signal()
     theme_changed = Signal()
     edited = Signal()  # something worth saving changed
     told = Signal(str)  # a passing remark for the status bar
@@ -80,10 +82,12 @@ class State(QObject):
         """The bases of all fields; None while they are computed."""
         self.partial_reduction: Reduction | None = None
         """The bases known so far, which may be provisional. In the end it is `reduction`."""
+        self.basis_key = ""
+        """The `Reduction.key`, by which a trained model is known to be stale."""
         self.scales: dict[str, Scale] = {}
         """Colour scales as the user has changed them."""
-        self.sources: dict[str, Callable[[], Run | None]] = {}
-        """Further states that the 3-D view can show and export, by name."""
+        self.sources: dict[str, Callable[[], tuple[Run, int] | None]] = {}
+        """Further states that the 3-D view can show and export, by name: a run and a frame."""
         self._features: dict[str, Feature] = {}
         self._stored: Tree = {}
         self._rank_chosen = False
@@ -118,7 +122,7 @@ class State(QObject):
         self.truth.clear()
         cache.clear()
         for feature in self._features.values():
-            feature.deleteLater()
+            shiboken6.delete(feature)  # At once, or it would hear of the new data.
         stored = stored or {}
         self._features, self.sources, self._stored = {}, {}, stored.get("features", {})
         self.dataset, self.canvas = dataset, canvas
@@ -216,12 +220,13 @@ class State(QObject):
         """The name of the scalar on show, such as T, |U| or U_x."""
         return self.quantity_name(self.view.component)
 
-    def quantity_name(self, component: int | None) -> str:
-        name = self.view.field
+    def quantity_name(self, component: int | None, field: str | None = None) -> str:
+        name = field or self.view.field
+        components = self.dataset.fields[name].components
         if component is None:
-            return f"|{name}|" if self.info.components else name
+            return f"|{name}|" if components else name
         axes = self.dataset.mesh.axis_names
-        named = self.info.components <= 3 and not self.dataset.mesh.toroidal
+        named = components <= 3 and not self.dataset.mesh.toroidal
         return f"{name}_{(*axes, 'z')[component] if named else component + 1}"
 
     def scalar(self, snapshot: Array) -> Array:
@@ -264,6 +269,7 @@ class State(QObject):
 
     def _set_reduction(self, reduction: Reduction | None) -> None:
         self.reduction = self.partial_reduction = reduction
+        self.basis_key = reduction.key() if reduction else ""
         self._fit_rank()
         for feature in list(self._features.values()):
             feature.reduction_changed()

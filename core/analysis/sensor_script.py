@@ -1,0 +1,58 @@
+"""The script that reproduces a sensor estimate."""
+
+from collections.abc import Sequence
+
+from modescope.core import scripts
+from modescope.core.analysis.sensor_views import Outcome
+from modescope.core.models.reduction import Reduction
+from modescope.core.models.sensing.ensemble import Ensemble
+from modescope.core.models.sensing.estimate import Estimate
+
+
+def sensor_script(
+    reduction: Reduction,
+    outcome: Outcome,
+    preset: str,
+    noisy: bool,
+    off: Sequence[int],
+    known: bool,
+) -> str:
+    """Fits the model of `outcome` again, and prints its errors, or for a log its key figures."""
+    model = outcome.model
+    imports = [
+        "from modescope.core import Sensor, SensorStudy",
+        "from modescope.core.analysis import scores, sensor_views",
+    ]
+    lines = ["study = SensorStudy(reduction)"]
+    if isinstance(model, Ensemble):
+        imports[0] += ", fit_ensemble"
+        lines += ["groups = [", *(f"    {member.sensors!r}," for member in model.members), "]"]
+        lines += ["model = fit_ensemble(study, groups)"]
+    else:
+        lines += ["sensors = [", *(f"    {sensor!r}," for sensor in model.sensors), "]"]
+        if model.network is None:
+            lines += ["model = study.fit_live(sensors)"]
+        else:
+            lines += [
+                f"model = study.fit_shred(sensors, {preset!r}, inputs={model.network.inputs!r})"
+            ]
+    if outcome.run is None:
+        assert isinstance(outcome.estimate, Estimate)
+        imports.append("from numpy import array, nan")
+        lines += [
+            f"times = array({outcome.times.tolist()!r})",
+            f"readings = array({outcome.estimate.readings.tolist()!r})",
+            "outcome = sensor_views.measured(model, times, readings)",
+            "for summary, _ in sensor_views.summaries(outcome):",
+            '    print(summary.label, summary.value[-1], "+-", summary.std[-1], summary.units)',
+        ]
+    else:
+        lines += [
+            f"run = dataset.run({outcome.run.name!r})",
+            f"outcome = sensor_views.simulated(study, model, run, noisy={noisy}, off={off}, known={known})",
+            "for field, score in outcome.score.items():",
+            "    for measure in scores.MEASURES:",
+            "        errors = score.errors, score.floor, score.baseline",
+            "        print(field, measure, *(each.mean(measure) for each in errors))",
+        ]
+    return scripts.script(reduction, "\n".join(lines) + "\n", imports)

@@ -1,0 +1,1 @@
+"""The Sensors panel and its parts."""

@@ -1,0 +1,160 @@
+"""Sensors as things to grab on the maps."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QObject, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QFont, QPainter
+
+from modescope.core.models.sensing.sensor import sensor_names
+from modescope.gui.parts.field_maps import FieldMaps
+from modescope.gui.state.sensing.layout import Layout
+from modescope.gui.state.sensing.placing import Placing
+
+_RADIUS = 10
+
+
+class Marker(pg.GraphicsObject):  # type: ignore[misc]
+    """A labelled disc of constant size on the screen. Without a label, a small diamond."""
+
+    clicked = Signal()
+    dragged = Signal(QPointF, bool, bool)  # to where; whether the drag starts; whether with Shift
+    released = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFlag(self.GraphicsItemFlag.ItemIgnoresTransformations)
+        self.setCursor(Qt.CursorShape.OpenHandCursor)
+        self._look: tuple[str, QColor, bool] = "", QColor("white"), False
+        self._grip = QPointF()
+
+    def dress(self, label: str, colour: QColor, selected: bool) -> None:
+        if self._look != (label, colour, selected):
+            self._look = label, colour, selected
+            self.update()
+
+    def boundingRect(self) -> QRectF:
+        return QRectF(-_RADIUS - 3, -_RADIUS - 3, 2 * _RADIUS + 6, 2 * _RADIUS + 6)
+
+    def paint(self, painter: QPainter, *_: object) -> None:
+        label, colour, selected = self._look
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setBrush(colour)
+        if not label:
+            painter.setPen(pg.mkPen("k"))
+            painter.drawPolygon([QPointF(*at) for at in ((0, -6), (6, 0), (0, 6), (-6, 0))])
+            return
+        painter.setPen(pg.mkPen("w", width=3 if selected else 1.3))
+        painter.drawEllipse(QPointF(), _RADIUS, _RADIUS)
+        font = QFont(painter.font())
+        font.setPixelSize(10)
+        font.setBold(True)
+        painter.setFont(font)
+        painter.setPen(pg.mkPen("k" if colour.lightness() > 150 else "w"))
+        painter.drawText(self.boundingRect(), Qt.AlignmentFlag.AlignCenter, label)
+
+    def hoverEvent(self, event: Any) -> None:
+        if not event.isExit():
+            event.acceptDrags(Qt.MouseButton.LeftButton)
+
+    def mouseClickEvent(self, event: Any) -> None:
+        event.accept()
+        self.clicked.emit()
+
+    def mouseDragEvent(self, event: Any) -> None:
+        if event.button() != Qt.MouseButton.LeftButton:
+            return
+        event.accept()
+        to_data = self.getViewBox().mapSceneToView
+        if event.isStart():
+            self._grip = self.pos() - to_data(event.buttonDownScenePos())
+        shift = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
+        self.dragged.emit(to_data(event.scenePos()) + self._grip, event.isStart(), shift)
+        if event.isFinish():
+            self.released.emit()
+
+
+class Markers(QObject):
+    """One marker per sensor on each map, and a diamond at their centre that moves them all."""
+
+    def __init__(self, maps: FieldMaps, layout: Layout, placing: Placing) -> None:
+        super().__init__(maps)
+        self._maps, self._layout, self._placing = maps, layout, placing
+        self.discs: list[list[Marker]] = []
+        """By sensor, then by map."""
+        self.centres = self._make(None)
+        self._start = np.empty((0, 2))
+        self._together = False
+
+    def follow(self) -> None:
+        layout, state = self._layout, self._maps.state
+        while len(self.discs) < len(layout.placed):
+            self.discs.append(self._make(len(self.discs)))
+        positions, names = self._positions(), sensor_names(layout.sensors)
+        for index, discs in enumerate(self.discs):
+            for disc in discs:
+                disc.setVisible(index < len(positions))
+                if index < len(positions):
+                    placed, name = layout.placed[index], names[index]
+                    label = (
+                        name if len(name) <= 3 else name[0] + name.removeprefix(placed.sensor.field)
+                    )
+                    colour = state.theme.colour(index if placed.on else "faint")
+                    disc.dress(label, colour, index == layout.selected)
+                    disc.setPos(*positions[index])
+                    # Sensors in other slices of a volume stay visible, faintly.
+                    disc.setOpacity(
+                        1 if state.canvas.passes_through(placed.sensor.position) else 0.35
+                    )
+        for centre in self.centres:
+            centre.setVisible(len(positions) > 1 and centre is self.centres[0])
+            if len(positions):
+                centre.setPos(*positions.mean(axis=0))
+        self._maps.markers = [
+            (name, *at) for name, at in zip(names, positions.tolist(), strict=True)
+        ]
+
+    def _positions(self) -> Any:
+        flatten = self._maps.state.canvas.from_space
+        return np.array([flatten(sensor.position) for sensor in self._layout.sensors]).reshape(
+            -1, 2
+        )
+
+    def _make(self, index: int | None) -> list[Marker]:
+        markers = []
+        for each in self._maps.maps:
+            markers.append(marker := Marker())
+            marker.setZValue(9 if index is None else 10)
+            marker.setToolTip("Drag to move all sensors" if index is None else "")
+            marker.clicked.connect(partial(self._layout.select, index))
+            marker.dragged.connect(partial(self._drag, index))
+            marker.released.connect(self._release)
+            each.plot.vb.addItem(marker, ignoreBounds=True)
+        return markers
+
+    def _drag(self, index: int | None, to: QPointF, starts: bool, shift: bool) -> None:
+        layout, canvas = self._layout, self._maps.state.canvas
+        if starts:
+            self._start, self._together = self._positions(), shift or index is None
+            layout.select(index)
+        elif not layout.dragging:
+            return  # An undo or a deletion has ended this drag.
+        if index is not None and not self._together:
+            layout.drag({index: canvas.to_space(to.x(), to.y())})
+            if starts:
+                self._placing.start_help(index)
+        else:
+            anchor = self._start.mean(axis=0) if index is None else self._start[index]
+            moved = self._start + (to.x(), to.y()) - anchor
+            layout.drag(
+                {
+                    i: canvas.to_space(*moved[i], like=s.position)
+                    for i, s in enumerate(layout.sensors)
+                }
+            )
+
+    def _release(self) -> None:
+        self._layout.release()
+        self._placing.stop_help()

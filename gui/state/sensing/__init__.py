@@ -1,0 +1,1 @@
+"""The state of the sensor workflow: layout and models, estimates, placement and ensembles."""

@@ -1,0 +1,176 @@
+"""Where sensors may go, where they do best, and where the one being dragged would help."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from modescope.core.arrays import Array
+from modescope.core.errors import ModescopeError
+from modescope.core.models.sensing.placement import Placement, Placer, Region
+from modescope.core.models.sensing.sensor import Sensor
+from modescope.core.models.storage import Tree
+from modescope.core.progress import Report, stage
+from modescope.gui.state.sensing.layout import Layout, Placed
+from modescope.gui.state.state import Feature, State
+
+Box = tuple[tuple[float, ...], tuple[float, ...]]
+
+
+class Placing(Feature):
+    name = "placement"
+
+    def __init__(self, state: State, stored: Tree) -> None:
+        super().__init__(state, stored)
+        self.layout = state.feature(Layout)
+        self.zones: tuple[Box, ...] = tuple(
+            (tuple(a), tuple(b)) for a, b in stored.get("zones", ())
+        )
+        self.walls_only: bool = stored.get("walls_only", False)
+        self.spacing: float = stored.get("spacing", 0.0)
+        self.show_help: bool = stored.get("show_help", True)
+        self.help: tuple[Sensor, Array] | None = None
+        """While a sensor is dragged: that sensor, and the share of the error it removes at each site."""
+        self._results: dict[str, tuple[object, Any]] = {}
+        self._placer: tuple[object, Placer] | None = None
+
+    def to_tree(self) -> Tree:
+        return {
+            name: getattr(self, name) for name in ("zones", "walls_only", "spacing", "show_help")
+        }
+
+    def reduction_changed(self) -> None:
+        self._placer = self.help = None
+        for key in ("found", "curve", "help"):
+            self.state.jobs.cancel(f"placement {key}")
+
+    @property
+    def region(self) -> Region:
+        return Region(boxes=self.zones, walls_only=self.walls_only, spacing=self.spacing)
+
+    @property
+    def found(self) -> Placement | None:
+        """The last placement, while the sensors stand as it left them."""
+        found: Placement | None = self._result("found")
+        return found if found and set(found.sensors) == set(self.layout.sensors) else None
+
+    @property
+    def curve(self) -> list[Placement] | None:
+        """The best placement for each count, while the region and the pins are unchanged."""
+        curve: list[Placement] | None = self._result("curve")
+        return curve
+
+    def set_region(self, **changes: Any) -> None:
+        def apply(values: dict[str, Any]) -> None:
+            vars(self).update(values)
+            self.changed.emit()
+
+        before = {name: getattr(self, name) for name in changes}
+        self.state.edit("change of the allowed region", apply, before, changes)
+
+    def place(self, count: int) -> None:
+        """Move the sensors that are not pinned to the best positions, `count` in all."""
+        before, pinned = self.layout.placed, self._pinned()
+
+        def move(found: Placement) -> None:
+            if self.layout.placed != before:
+                self.state.warned.emit(
+                    "The sensors were changed during the search. Press Find again."
+                )
+                return
+            kept = tuple(each for each in before if each.pinned)
+            self.layout.change("placement", kept + tuple(map(Placed, found.sensors[len(kept) :])))
+
+        self._search(
+            "found", "Placing sensors", lambda p, r: p.place(count, pinned, progress=r), move
+        )
+
+    def trace_curve(self) -> None:
+        pinned = self._pinned()
+        most = max(8, len(pinned) + 3)
+        self._search(
+            "curve",
+            "Adding sensors one by one",
+            lambda p, r: p.error_curve(most, pinned, progress=r),
+        )
+
+    def start_help(self, index: int) -> None:
+        placed = self.layout.placed
+        if not self.show_help or self.layout.study is None:
+            return
+        sensor = placed[index].sensor
+        others = [each.sensor for i, each in enumerate(placed) if i != index and each.on]
+        get_placer = self._placer_for(sensor)
+
+        def work(progress: Report) -> tuple[tuple[object, Placer], Array] | None:
+            try:
+                placer = get_placer(progress)
+                return placer, placer[1].help_map(others)
+            except ModescopeError:
+                return None  # The map is a hint; where placement cannot work, Find says why.
+
+        def show(result: tuple[tuple[object, Placer], Array] | None) -> None:
+            if result is not None:
+                self._placer = result[0]
+                if self.layout.dragging and self.layout.selected == index:
+                    self.help = sensor, result[1]
+                    self.changed.emit()
+
+        # A search that is under way also prepares the placer, so it is not thrown away.
+        if not self.state.jobs.busy("placement help"):
+            self.state.jobs.submit("placement help", work, show)
+
+    def stop_help(self) -> None:
+        self.help = None
+        self.changed.emit()
+
+    def _pinned(self) -> list[Sensor]:
+        return [each.sensor for each in self.layout.placed if each.pinned]
+
+    def _setting(self) -> object:
+        kind = self._kind(self._like()) if self.layout.placed else None
+        return self.layout.study, self.zones, self.walls_only, self.spacing, self._pinned(), kind
+
+    def _result(self, key: str) -> Any:
+        setting, result = self._results.get(key, (None, None))
+        return result if setting == self._setting() else None
+
+    def _like(self) -> Sensor:
+        return min(self.layout.placed, key=lambda each: each.pinned).sensor
+
+    @staticmethod
+    def _kind(sensor: Sensor) -> Sensor:
+        return replace(sensor, position=(0, 0))
+
+    def _placer_for(self, like: Sensor) -> Callable[[Report], tuple[object, Placer]]:
+        study, region, kept = self.layout.study, self.region, self._placer
+        assert study is not None
+        key = study, self._kind(like), self.zones, self.walls_only, self.spacing
+
+        def get(progress: Report) -> tuple[object, Placer]:
+            if kept is not None and kept[0] == key:
+                return kept
+            return key, Placer(study, like=like, region=region, progress=progress)
+
+        return get
+
+    def _search(
+        self,
+        key: str,
+        label: str,
+        search: Callable[[Placer, Report], Any],
+        then: Callable[[Any], None] = lambda _: None,
+    ) -> None:
+        if self.layout.study is None or not self.layout.placed:
+            return
+        get_placer, setting = self._placer_for(self._like()), self._setting()
+
+        def work(progress: Report) -> tuple[tuple[object, Placer], Any]:
+            placer = get_placer(stage(progress, 0, 0.3))
+            return placer, search(placer[1], stage(progress, 0.3, 1))
+
+        def done(result: tuple[tuple[object, Placer], Any]) -> None:
+            self._placer, self._results[key] = result[0], (setting, result[1])
+            then(result[1])
+            self.changed.emit()
+
+        self.state.jobs.submit(f"placement {key}", work, done, label=label)

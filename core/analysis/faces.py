@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -26,6 +26,17 @@ class Faces:
     def pairs(self, location: Location) -> Array:
         """(F or E, 2) neighbouring sites."""
         return self.cells if location == "cell" else self.edges
+
+    @cached_property
+    def reach(self) -> dict[Location, Array]:
+        """How far each cell, and each point, is from its farthest neighbour."""
+        found: dict[Location, Array] = {}
+        for location in get_args(Location):
+            pairs, places = self.pairs(location), self.mesh.sites(location)
+            lengths = np.linalg.norm(places[pairs[:, 0]] - places[pairs[:, 1]], axis=1)
+            found[location] = np.zeros(len(places))
+            np.maximum.at(found[location], pairs.ravel(), np.repeat(lengths, 2))
+        return found
 
     @cached_property
     def interior(self) -> Array:

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from modescope.core.arrays import Array
+from modescope.core.data.dataset import Dataset
 from modescope.core.data.run import Run
 from modescope.core.errors import ModescopeError
+from modescope.core.progress import Progress, Report, ignore
 
 _FEWEST_TO_JUDGE = 6
 _DRIFT_IN_SCATTERS = 3.0
@@ -38,6 +40,18 @@ def run_moments(run: Run, fields: Sequence[str] | None = None) -> Moments:
         for row, group in enumerate(("mean", "fluctuation"))
     )
     return Moments(mean, fluctuation)
+
+
+def scan_moments(dataset: Dataset, progress: Report = ignore) -> dict[str, Moments]:
+    """Those of every run by its name, in single precision."""
+    found = {}
+    for order, run in enumerate(dataset.runs):
+        progress(Progress(order / len(dataset.runs), f"Averaging {run.name}"))
+        moments = run_moments(run)
+        for maps in (moments.mean, moments.fluctuation):
+            maps.update({name: values.astype(np.float32) for name, values in maps.items()})
+        found[run.name] = moments
+    return found
 
 
 def plane_moments(planes: Array) -> Array:

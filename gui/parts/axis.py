@@ -23,6 +23,8 @@ class Axis(pg.AxisItem):  # type: ignore[misc]
         room = max(2.2, size / (26 if self.orientation in ("left", "right") else 70))
         if not self.logMode:
             step = round_up((high - low) / room)
+            if len(_multiples(step, low, high)) < 2:  # One tick gives no scale.
+                step = round_up(0.35 * step)
             return [(step, _multiples(step, low, high))]
         low, high = max(low, -300), min(high, 300)
         if high - low < 0.7:

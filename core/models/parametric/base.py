@@ -75,6 +75,9 @@ class ParametricModel(ABC):
     def predict(self, parameters: Parameters) -> Run:
         """The run at `parameters`, in physical units. Each field is computed when it is read."""
 
+    def nearest_frame(self, time: float) -> int:
+        return int(np.abs(self.times - time).argmin())
+
     def to_tree(self) -> Tree:
         return {
             "mesh": self.mesh,

@@ -32,6 +32,7 @@ from modescope.core.models.parametric.signs import is_potential
 from modescope.core.models.parametric.space import Parameters, ParameterSpace
 from modescope.core.models.reduction import Reduction
 from modescope.core.models.storage import Tree
+from modescope.core.parallel import one_blas_thread
 from modescope.core.progress import Report, ignore, stage
 
 Angle = Literal["sine", "sine-cosine"]
@@ -76,7 +77,8 @@ class PaperModel(ParametricModel):
         self._require_planes()
         planes = self.coefficients(name, parameters)
         # A triangular factor has the planes' covariance in k rows, however many planes there are.
-        factor = np.linalg.qr((planes - planes.mean(axis=0)) / np.sqrt(len(planes)), mode="r")
+        deviations = (planes - planes.mean(axis=0)) / np.sqrt(len(planes))
+        factor = np.asarray(np.linalg.qr(deviations, mode="r"))
         unit = float(np.abs(factor).max()) or 1.0
         return Estimate(unit * np.linalg.norm(self._expand(name, factor / unit, sites), axis=0))
 
@@ -123,6 +125,7 @@ class PaperModel(ParametricModel):
         return cls(*cls._described_by(tree), *own)
 
 
+@one_blas_thread()
 def fit_mlp(
     dataset: Dataset,
     fields: Sequence[str] | None = None,

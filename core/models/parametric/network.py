@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -77,7 +77,7 @@ def train_networks(
     biases = [torch.zeros(count, 1, n, requires_grad=True) for n in sizes[1:]]
     # Adam adds weight_decay x W to the gradient, which is that of the penalty with this factor.
     decay = 2 * recipe.weight_decay / len(weights)
-    groups = [{"params": weights, "weight_decay": decay}, {"params": biases}]
+    groups: list[dict[str, Any]] = [{"params": weights, "weight_decay": decay}, {"params": biases}]
     optimiser = torch.optim.Adam(groups, recipe.learning_rate, amsgrad=True, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, recipe.steps)
     batch, keep = min(recipe.batch, max(len(inputs), 32)), 1 - recipe.dropout

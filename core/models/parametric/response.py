@@ -6,7 +6,7 @@ process finds the query, and calibrated so that two standard deviations cover 95
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -23,6 +23,26 @@ from modescope.core.models.storage import Tree
 _NEIGHBOURS = 24
 _LOCALITIES = (0.0, 1.0, 2.0)
 _SAMPLED_SITES, _SAMPLED_FRAMES, _SAMPLED_RUNS = 1000, 8, 60
+
+
+@dataclass(frozen=True)
+class Validation:
+    """How well each training run is predicted from the others, on a sample of cells and frames.
+
+    relative: the mean L2 error over the run's norm. misses: (R,) the root-mean-square errors, NaN
+    for runs that lack the frames. spread: the same for the mean of all runs, averaged.
+    """
+
+    relative: float
+    misses: Array
+    spread: float
+
+    def describe(self, units: str) -> str:
+        miss = float(np.nanmean(self.misses))
+        share = (
+            f", {100 * miss / self.spread:.2g}% of the spread between runs" if self.spread else ""
+        )
+        return f"{f'{miss:.2g} {units}'.strip()} RMS, {100 * self.relative:.2g}% relative L2{share}"
 
 
 class _Regression:
@@ -85,7 +105,7 @@ class Response:
     """A field's `expansion`, regressed on the parameters with `kernels`.
 
     locality: the power of 1 / distance^2 by which nearer runs' errors count more.
-    calibration: the factor on the standard deviation. error: the relative leave-one-out error.
+    calibration: the factor on the standard deviation.
     """
 
     space: ParameterSpace
@@ -94,7 +114,7 @@ class Response:
     size_kernels: Kernels | None = None
     locality: float = 0.0
     calibration: float = 1.0
-    error: float = 0.0
+    validation: Validation = field(default_factory=lambda: Validation(0.0, np.zeros(1), 0.0))
     _regressions: dict[bytes, _Regression] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -163,7 +183,7 @@ class Response:
         return regression.kriging.information(candidates, np.array(importance))
 
     def _calibrated(self) -> Self:
-        """With `locality`, `calibration` and `error` from leaving out each run in turn."""
+        """With `locality`, `calibration` and `validation` from leaving out each run in turn."""
         expansion = self.expansion
         _, frames = _best_covered(expansion.covered)
         frames = frames[_evenly(len(frames), _SAMPLED_FRAMES)]
@@ -175,10 +195,18 @@ class Response:
             expansion.expand(rows, sites).reshape(len(rows), -1).astype(float)
             for rows in (coefficients, np.tensordot(regression.errors, coefficients, 1))
         )
-        physical = expansion.physical(truth)
-        misses = np.linalg.norm(physical - expansion.physical(truth - errors), axis=1)
-        norms = np.linalg.norm(physical, axis=1)
-        error = float(np.mean(misses / np.maximum(norms, 0.05 * norms.mean() + 1e-300)))
+        physical, misses = expansion.physical(truth), np.full(len(self.space.runs), np.nan)
+        miss, norm, spread = (
+            np.sqrt((values**2).sum(axis=1) / (len(sites) * len(frames)))
+            for values in (
+                physical - expansion.physical(truth - errors),
+                physical,
+                physical - physical.mean(axis=0),
+            )
+        )
+        misses[regression.runs] = miss
+        relative = float(np.mean(miss / np.maximum(norm, 0.05 * norm.mean() + 1e-300)))
+        validation = Validation(relative, misses, float(spread.mean()))
 
         squares = (errors / regression.sizes[:, None]) ** 2
         inputs = regression.kriging.inputs
@@ -186,7 +214,7 @@ class Response:
         # Cells that no run varies in, such as walls, would count as covered for free.
         live = squares.mean(axis=0) > 1e-10 * squares.mean()
         if len(regression.kriging.sites) < 4 or not live.any():
-            return replace(self, error=error, calibration=1.5)
+            return replace(self, validation=validation, calibration=1.5)
         squares = squares[:, live] + 1e-12 * squares.mean()
         trials = []
         for locality in _LOCALITIES:
@@ -200,14 +228,16 @@ class Response:
         # The kernels were chosen on these same errors, which makes them a little too small.
         optimism = np.sqrt(1 + (2 * inputs.shape[1] + 2) / len(regression.kriging.sites))
         calibration = float(np.clip(factor, 0.7, 3) * optimism)
-        return replace(self, error=error, locality=locality, calibration=calibration)
+        return replace(self, validation=validation, locality=locality, calibration=calibration)
 
     def to_tree(self) -> Tree:
         return {
             "expansion": self.expansion.to_tree(),
             "kernels": self.kernels.to_tree(),
             "size_kernels": self.size_kernels and self.size_kernels.to_tree(),
-            "statistics": [self.locality, self.calibration, self.error],
+            "locality": self.locality,
+            "calibration": self.calibration,
+            "validation": asdict(self.validation),
         }
 
     @classmethod
@@ -217,7 +247,9 @@ class Response:
             Expansion.from_tree(tree["expansion"]),
             Kernels.from_tree(tree["kernels"]),
             tree["size_kernels"] and Kernels.from_tree(tree["size_kernels"]),
-            *tree["statistics"],
+            tree["locality"],
+            tree["calibration"],
+            validation=Validation(**tree["validation"]),
         )
 
 
@@ -226,7 +258,7 @@ def run_sizes(expansion: Expansion) -> Array:
     squares = ((expansion.coefficients @ expansion.metric) ** 2).sum(axis=2)
     frames = expansion.covered.sum(axis=1)
     sizes = np.sqrt((squares * expansion.covered).sum(axis=1) / np.maximum(frames, 1))
-    return np.where(frames > 0, sizes, sizes.max())
+    return np.asarray(np.where(frames > 0, sizes, sizes.max()))
 
 
 def _best_covered(covered: Array) -> tuple[Array, Array]:

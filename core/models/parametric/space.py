@@ -132,9 +132,13 @@ class ParameterSpace:
         """(varying parameters,) in the unit box."""
         return self.unit(self.vector(parameters))
 
+    def outside(self, parameters: Parameters) -> list[str]:
+        """The parameters that lie outside their training ranges."""
+        return [self.names[i] for i in np.flatnonzero(self._outside(self.vector(parameters)))]
+
     def inside(self, parameters: Parameters) -> bool:
         """Whether every parameter lies within its training range."""
-        return not self._outside(self.vector(parameters)).any()
+        return not self.outside(parameters)
 
     def distances(self, parameters: Parameters) -> Array:
         """(runs,) from the query to each training run, in `even` coordinates."""

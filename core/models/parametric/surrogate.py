@@ -21,9 +21,10 @@ from modescope.core.models.parametric.base import (
 )
 from modescope.core.models.parametric.donors import DONOR_BYTES
 from modescope.core.models.parametric.expansion import Clock, Expansion
-from modescope.core.models.parametric.response import Response, run_sizes
+from modescope.core.models.parametric.response import Response, Validation, run_sizes
 from modescope.core.models.parametric.space import Parameters, ParameterSpace, spread_out
 from modescope.core.models.storage import Tree
+from modescope.core.parallel import one_blas_thread
 from modescope.core.progress import Report, ignore, stage
 
 _CANDIDATES = 200
@@ -77,9 +78,9 @@ class Surrogate(ParametricModel):
         return self._run(parameters, values, notes, std=stds)
 
     @property
-    def cross_validation(self) -> dict[str, float]:
-        """By field, the relative L2 error on a training run that is left out, averaged."""
-        return {name: self.responses[name].error for name in self.fields}
+    def cross_validation(self) -> dict[str, Validation]:
+        """By field, the errors on the training runs when each is left out."""
+        return {name: self.responses[name].validation for name in self.fields}
 
     def suggest(self) -> dict[str, float]:
         """The parameters of the run that would most lower the variance over the training box."""
@@ -94,9 +95,16 @@ class Surrogate(ParametricModel):
 
     def summary(self) -> list[str]:
         """A few lines on how good the model is, and how to improve it."""
-        errors = ", ".join(f"{name} {100 * e:.2g}%" for name, e in self.cross_validation.items())
+        errors = [
+            f"  {name}: {validation.describe(self.fields[name].units)}"
+            for name, validation in self.cross_validation.items()
+        ]
         wanted = ", ".join(f"{name} = {value:.3g}" for name, value in self.suggest().items())
-        return [f"Error on a training run left out: {errors}", f"Most useful next run: {wanted}"]
+        return [
+            "Mean error on a training run that is left out:",
+            *errors,
+            f"Most useful next run: {wanted}",
+        ]
 
     def to_tree(self) -> Tree:
         responses = {name: response.to_tree() for name, response in self.responses.items()}
@@ -112,6 +120,7 @@ def restore_responses(space: ParameterSpace, trees: Tree) -> dict[str, Response]
     return {name: Response.from_tree(space, tree) for name, tree in trees.items()}
 
 
+@one_blas_thread()
 def fit_surrogate(
     dataset: Dataset,
     fields: Sequence[str] | None = None,
@@ -162,5 +171,6 @@ def _best_response(
     if low > 0 and high > 2 * low:
         logarithm = Expansion.fit(dataset, name, clock, 0.0, rank, stage(progress, 0.6, 1))
         others += Response.fit(space, [logarithm])
-    better = [other for other in others if other.error < _WORTH_A_TRANSFORM * plain.error]
-    return min(better, key=lambda response: response.error, default=plain)
+    best = min(others, key=lambda response: response.validation.relative, default=plain)
+    wins = best.validation.relative < _WORTH_A_TRANSFORM * plain.validation.relative
+    return best if wins else plain

@@ -31,7 +31,7 @@ def tune(inputs: Array, bends: Array, targets: Sequence[Array]) -> Kernels:
     sites = sites[chosen]
     centred = [(rows := averaging[chosen] @ target) - rows.mean(axis=0) for target in targets]
     # Only inner products between runs matter, and a square factor keeps them all.
-    factors = [np.linalg.qr(rows.T, mode="r").T for rows in centred if rows.any()]
+    factors = [np.asarray(np.linalg.qr(rows.T, mode="r")).T for rows in centred if rows.any()]
     prior = _Prior(bends)
     if len(sites) < 4 or not factors:
         return prior.fallback()

@@ -49,7 +49,8 @@ def fit_turbulent(
     linked = tuple(name for name in names if name in members and name not in unsigned)
 
     expand = partial(_expand, dataset, rank)
-    responses, amplitudes, remainder = {}, {}, None
+    responses: dict[str, Response] = {}
+    amplitudes, remainder = {}, None
     if linked:
         shared = Response.fit(space, [expand(name, means[name]) for name in linked])
         responses.update(zip(linked, shared, strict=True))

@@ -1,0 +1,1 @@
+"""The panels of the parametric models: Profiles, Parameters, Restart and Verify."""

@@ -1,0 +1,242 @@
+"""The parametric models, the parameters they are asked about, and the line of the profiles."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import Signal
+
+from modescope.core import scripts
+from modescope.core.analysis.moments import Moments, scan_moments
+from modescope.core.analysis.profiles import Ends, Line, outer_midplane
+from modescope.core.analysis.rank_sweep import RankSweep, sweep_ranks
+from modescope.core.data.run import Run
+from modescope.core.errors import ModescopeError
+from modescope.core.figures.parameters import Dial
+from modescope.core.figures.profiles import MODEL_NAMES, Quantity
+from modescope.core.models.parametric import ParametricModel, fit_mlp, fit_surrogate
+from modescope.core.models.parametric.mlp import Angle
+from modescope.core.models.parametric.signs import is_potential
+from modescope.core.models.parametric.space import ParameterSpace
+from modescope.core.models.storage import Tree
+from modescope.core.progress import Progress, Report
+from modescope.gui.state.state import Feature, State
+
+Query = dict[str, float]
+_SWEEP, _TRUTH = "rank sweep", "equilibria"
+
+
+class Parametric(Feature):
+    """Models are fitted when a panel first asks for them, and dropped when the splits change.
+
+    A project keeps the choices and not the models: fitting them again is quick and repeatable.
+    """
+
+    name = "parametric"
+    query_changed = Signal()
+    line_changed = Signal()
+
+    def __init__(self, state: State, stored: Tree) -> None:
+        super().__init__(state, stored)
+        self.kind: str = stored.get("kind", "surrogate")
+        self.angle: Angle = stored.get("angle", "sine")
+        self.query: Query = dict(state.run.parameters)
+        self.query.update({k: v for k, v in stored.get("query", {}).items() if k in self.query})
+        self.ends: Ends | None = None
+        """Where the user has put the line; None for the outer midplane."""
+        if ends := stored.get("ends"):
+            self.ends = tuple(ends[0]), tuple(ends[1])
+        self.truths: dict[str, Moments] = {}
+        """Every run's equilibrium and fluctuation, on toroidal data, once they are read."""
+        self._midplane: Line | None = None
+        self._line: Line | None = None
+        self._settled_query, self._settled_ends = self.query, self.ends
+        self._asked: set[str] = set()
+        self._models: dict[str, ParametricModel] = {}
+        self._predicted: tuple[ParametricModel, Query, Run] | None = None
+        self.sweep: RankSweep | None = None
+        self.space: ParameterSpace | None = None
+        self.dials: list[Dial] = []
+        self._forget_models()
+        state.sources["Prediction from parameters"] = self.prediction
+        state.dataset_changed.connect(self._forget_models)
+
+    def to_tree(self) -> Tree:
+        return {"kind": self.kind, "angle": self.angle, "query": self.query, "ends": self.ends}
+
+    def model(self, kind: str | None = None) -> ParametricModel | None:
+        """The model of `kind`, or the chosen one; None while it is fitted, which this starts."""
+        kind = kind or self.kind
+        if kind not in self._asked and self.space is not None:
+            self.fit(kind)
+        return self._models.get(kind)
+
+    def why_no_model(self, kind: str | None = None) -> str:
+        kind = kind or self.kind
+        if self.space is None:
+            return self._problem
+        return "fitting the model…" if self.fitting(kind) else "not fitted: press Fit"
+
+    def fitting(self, kind: str) -> bool:
+        return self.state.jobs.busy(f"fit {kind}")
+
+    def fit(self, kind: str) -> None:
+        dataset = self.state.dataset
+        fit: Callable[..., ParametricModel] = fit_surrogate
+        if kind == "mlp":
+            fit = partial(fit_mlp, angle=self.angle)
+
+        def keep(model: ParametricModel) -> None:
+            self._models[kind] = model
+            self.changed.emit()
+
+        self._asked.add(kind)
+        self.state.jobs.submit(
+            f"fit {kind}",
+            lambda progress: fit(dataset, progress=progress),
+            keep,
+            label=f"Fitting: {MODEL_NAMES[kind]}",
+            stopped=self.changed.emit,
+        )
+        self.changed.emit()
+
+    def choose(self, kind: str, angle: Angle) -> None:
+        """Choose the model that Parameters, Restart and Verify use."""
+
+        def apply(choice: tuple[str, Angle]) -> None:
+            if choice[1] != self.angle:
+                self._forget("mlp", _SWEEP)
+                self.sweep = None
+            self.kind, self.angle = choice
+            self.changed.emit()
+
+        self.state.edit("change of model", apply, (self.kind, self.angle), (kind, angle))
+
+    def prediction(self) -> tuple[Run, int] | None:
+        """The chosen model's run at the query, not yet computed, and the frame on show."""
+        if (model := self.model()) is None:
+            return None
+        if self._predicted is None or self._predicted[:2] != (model, self.query):
+            self._predicted = model, self.query, model.predict(self.query)
+        return self._predicted[2], model.nearest_frame(self.state.time)
+
+    def move_query(self, values: Query) -> None:
+        """Follow a drag; `settle_query` makes it one step that can be undone."""
+        if (query := self.query | values) != self.query:
+            self.query = query
+            self.query_changed.emit()
+
+    def settle_query(self, values: Query | None = None) -> None:
+        def apply(query: Query) -> None:
+            self._settled_query = query
+            self.move_query(query)
+
+        self.move_query(values or {})
+        self.state.edit("change of parameters", apply, self._settled_query, self.query)
+
+    def matching_run(self) -> Run | None:
+        """A simulation with exactly the query's parameters, the selected one first."""
+        runs = self.state.run, *self.state.dataset.runs
+        return next((run for run in runs if run.parameters == self.query), None)
+
+    def line(self) -> Line | None:
+        """The line of the profiles, for the field on show; None until the geometry is ready."""
+        if _TRUTH not in self._asked:
+            self.read_truths()
+        if self._midplane is None:
+            return None
+        ends, location = self.ends or self._midplane.ends, self.state.info.location
+        if self._line is None or (self._line.ends, self._line.location) != (ends, location):
+            self._line = Line.across(self._midplane.mesh, *ends, location)
+        return self._line
+
+    def move_line(self, ends: Ends | None) -> None:
+        self.ends = ends
+        self.line_changed.emit()
+
+    def settle_line(self, ends: Ends | None) -> None:
+        def apply(ends: Ends | None) -> None:
+            self._settled_ends = ends
+            self.move_line(ends)
+
+        self.move_line(ends)
+        self.state.edit("move of the line", apply, self._settled_ends, ends)
+
+    @property
+    def dragging_line(self) -> bool:
+        return self.ends != self._settled_ends
+
+    def read_truths(self) -> None:
+        dataset = self.state.dataset
+
+        def read(progress: Report) -> tuple[Line | None, dict[str, Moments]]:
+            line = outer_midplane(dataset.mesh) if dataset.mesh.dimension == 2 else None
+            return line, scan_moments(dataset, progress) if dataset.mesh.toroidal else {}
+
+        def keep(result: tuple[Line | None, dict[str, Moments]]) -> None:
+            self._midplane, self.truths = result
+            self.changed.emit()
+
+        self._asked.add(_TRUTH)
+        label = "Averaging the runs" * dataset.mesh.toroidal
+        self.state.jobs.submit(_TRUTH, read, keep, label=label, stopped=self.changed.emit)
+
+    @property
+    def reading_truths(self) -> bool:
+        return self.state.jobs.busy(_TRUTH)
+
+    def quantity(self) -> Quantity:
+        """The scalar on show."""
+        state, name = self.state, self.state.view.field
+        truth = self.truths.get(state.view.run)
+        relative = truth is not None and not is_potential(name) and truth.mean[name].min() >= 0
+        toroidal = state.dataset.mesh.toroidal
+        return Quantity(name, state.quantity, state.info, state.view.component, toroidal, relative)
+
+    def start_sweep(self) -> None:
+        dataset, angle = self.state.dataset, self.angle
+
+        def keep(sweep: RankSweep | None) -> None:
+            self.sweep = sweep or self.sweep
+            self.changed.emit()
+
+        def report(step: Progress) -> None:
+            if step.detail is not None:
+                keep(step.detail)
+
+        self.state.jobs.submit(
+            _SWEEP,
+            lambda progress: sweep_ranks(dataset, angle=angle, progress=progress),
+            keep,
+            label="Training at each rank",
+            report=report,
+            stopped=self.changed.emit,
+        )
+        self.changed.emit()
+
+    @property
+    def sweeping(self) -> bool:
+        return self.state.jobs.busy(_SWEEP)
+
+    def script(self, body: str, *imports: str, kind: str | None = None) -> str:
+        """A script that makes `dataset`, `model` and `parameters` again, then runs `body`."""
+        kind = kind or self.kind
+        options = f", angle={self.angle!r}" * (kind == "mlp")
+        start = f"model = fit_{kind}(dataset{options})\nparameters = {self.query!r}\n"
+        lines = [f"from modescope.core import fit_{kind}", *imports]
+        return scripts.data_script(self.state.dataset, start + body, lines)
+
+    def _forget(self, *keys: str) -> None:
+        for key in keys:
+            self._asked.discard(key)
+            self._models.pop(key, None)
+            self.state.jobs.cancel(f"fit {key}" if key in MODEL_NAMES else key)
+
+    def _forget_models(self) -> None:
+        self._predicted, self.sweep, self.space, self.dials = None, None, None, []
+        try:
+            self.space = ParameterSpace.of(self.state.dataset)
+            self.dials = Dial.all_of(self.state.dataset, self.space)
+        except ModescopeError as error:
+            self._problem = str(error)
+        self._forget(*MODEL_NAMES, _SWEEP)
+        self.changed.emit()

@@ -4,8 +4,11 @@ from .data.run import FieldInfo as FieldInfo
 from .data.run import Run as Run
 from .errors import Cancelled as Cancelled
 from .errors import ModescopeError as ModescopeError
+from .formats.export import export_state as export_state
 from .formats.native import write_dataset as write_dataset
 from .formats.native import write_run as write_run
+from .formats.source import ImportOptions as ImportOptions
+from .importing.survey import survey as survey
 from .models.parametric import fit_mlp as fit_mlp
 from .models.parametric import fit_surrogate as fit_surrogate
 from .models.pod import POD as POD

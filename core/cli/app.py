@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from modescope.core.cli import export, fit, info, pod, predict
+from modescope.core.cli import convert, export, fit, info, pod, predict
 from modescope.core.errors import ModescopeError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(info.info)
+app.command()(convert.convert)
 app.command()(pod.pod)
 app.command()(fit.fit)
 app.command()(predict.predict)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import prod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,13 @@ class Dataset:
             replace(run, split=split, info=self.fields)
             for run, split in zip(ordered, choose_splits(ordered), strict=True)
         )
+
+    @classmethod
+    def from_arrays(cls, fields: Mapping[str, Any], **described: Any) -> "Dataset":
+        """A dataset of arrays in memory; `core.importing.memory.from_arrays` lists the keywords."""
+        from modescope.core.importing.memory import from_arrays
+
+        return from_arrays(fields, **described)
 
     def __repr__(self) -> str:
         return f"<Dataset {self.source}: {self.summary()}>"

@@ -16,12 +16,10 @@ from modescope.core.errors import ModescopeError
 from modescope.core.files import PathLike, atomic_output, check_output
 from modescope.core.formats import regrid
 from modescope.core.formats.native import write_run
-from modescope.core.formats.source import check_density, check_size
+from modescope.core.formats.source import EXPORT_NOTE, check_density, check_size
 from modescope.core.formats.state import Request, State
 from modescope.core.formats.vtk_export import vtk_suffix, write_vtk
 from modescope.core.progress import Progress, Report, ignore, stage
-
-_MARKER = "modescope-export.txt"
 
 
 @dataclass(frozen=True)
@@ -126,7 +124,7 @@ def export_state(
         )
     writer = import_module(f"modescope.core.formats.{format}.restart")
     source = _checked_template(Path(template).expanduser().resolve(), target, kind)
-    if target.is_dir() and any(target.iterdir()) and not (target / _MARKER).exists():
+    if target.is_dir() and any(target.iterdir()) and not (target / EXPORT_NOTE).exists():
         raise ModescopeError(
             f"{target} is not an earlier export, so it is not replaced. Choose another folder."
         )
@@ -140,7 +138,7 @@ def export_state(
             values = ", ".join(f"{name} = {value:g}" for name, value in run.parameters.items())
             heading = f"Exported by Modescope: {run.name} at time {state.time:g}. {values}"
             lines = [heading.strip(), *run.notes, *request.notes]
-            (draft / _MARKER).write_text("\n".join(lines) + "\n", encoding="utf-8")
+            (draft / EXPORT_NOTE).write_text("\n".join(lines) + "\n", encoding="utf-8")
         progress(Progress(1))
     return request.notes
 

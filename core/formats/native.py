@@ -23,6 +23,7 @@ from modescope.core.formats.hdf5 import (
     open_hdf5,
     write_frames,
 )
+from modescope.core.parallel import Mapper
 from modescope.core.progress import Progress, Report, ignore, stage
 
 FORMAT_VERSION = 1
@@ -205,20 +206,32 @@ def write_dataset(
     overwrite: bool = False,
     compress: bool = False,
     progress: Report = ignore,
+    mapper: Mapper | None = None,
 ) -> None:
-    """Write a whole dataset, one block of frames in memory at a time."""
+    """Write a dataset, one block of frames in memory at a time; with `mapper`, a run a task."""
     target = check_output(folder, overwrite, dataset.paths)
-    if target.is_dir() and any(file.suffix != ".h5" for file in target.iterdir()):
+    held = list(target.iterdir()) if target.is_dir() else []
+    if held and (target / MESH_FILE not in held or any(file.suffix != ".h5" for file in held)):
         raise ModescopeError(f"{target} holds more than a dataset. Choose another folder.")
     require_disk(folder, sum(map(stored_bytes, dataset.runs)))
+    for run in dataset.runs:
+        if Path(run.name).name != run.name or run.name.startswith(".") or run.name == "mesh":
+            raise ModescopeError(f"A run cannot be stored as {run.name!r}. Rename it.")
     with atomic_output(folder, overwrite) as draft:
         write_mesh(draft / MESH_FILE, dataset.mesh)
         count = len(dataset.runs)
+        elsewhere = mapper(_write_into, dataset.runs, draft, compress) if mapper else None
         for order, run in enumerate(dataset.runs):
             step = stage(progress, order / count, (order + 1) / count, f"Writing {run.name}")
-            if Path(run.name).name != run.name or f"{run.name}.h5" == MESH_FILE:
-                raise ModescopeError(f"A run cannot be stored as {run.name!r}. Rename it.")
-            write_run(draft / f"{run.name}.h5", run, compress=compress, progress=step)
+            if elsewhere is None:
+                _write_into(run, draft, compress, step)
+            else:
+                step(Progress(0))
+                next(elsewhere)
+
+
+def _write_into(run: Run, folder: Path, compress: bool, progress: Report = ignore) -> None:
+    write_run(folder / f"{run.name}.h5", run, compress=compress, progress=progress)
 
 
 def stored_bytes(run: Run) -> int:

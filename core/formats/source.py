@@ -14,6 +14,8 @@ from modescope.core.errors import ModescopeError
 from modescope.core.files import PathLike
 
 MAX_CELLS = 50_000_000
+EXPORT_NOTE = "modescope-export.txt"
+"""The file that marks a folder as a restart written by Modescope, and says what is in it."""
 
 
 @dataclass(frozen=True)
@@ -158,6 +160,7 @@ def lazy_run(
     fields: Mapping[str, SourceField],
     options: ImportOptions,
     notes: Sequence[str] = (),
+    time_units: str = "",
 ) -> Run:
     """A run of the frames inside the time window, which reads them when they are asked for."""
     numbers = options.window(path, times)
@@ -171,6 +174,7 @@ def lazy_run(
         info={name: source.info for name, source in fields.items()},
         notes=tuple(notes),
         path=path,
+        time_units=time_units,
     )
 
 

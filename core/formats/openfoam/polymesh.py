@@ -126,7 +126,7 @@ def _build(folder: Path, *files: FoamFile) -> PolyMesh:
             return PolyMesh(mesh, patches, axes, planar)
     cells, offsets, types = _volume_cells(faces, owner, neighbour)
     volumes = _volumes(faces, owner, neighbour)
-    mesh = Mesh(faces.points, cells, volumes, offsets, types, boundaries=boundaries)
+    mesh = Mesh(faces.points, cells, volumes, offsets, types, boundaries=boundaries, units="m")
     return PolyMesh(mesh, patches, [0, 1, 2], False)
 
 
@@ -142,9 +142,13 @@ def _plane_mesh(
     used, cells = np.unique(faces.corners[ragged(faces.starts[front], sizes)], return_inverse=True)
     points = faces.points[used][:, axes]
     if np.ptp(sizes) == 0:
-        return Mesh(points, cells.reshape(len(front), -1), volumes, boundaries=boundaries)
+        return Mesh(
+            points, cells.reshape(len(front), -1), volumes, boundaries=boundaries, units="m"
+        )
     types = np.select([sizes == 3, sizes == 4], [5, 9], 7).astype(np.uint8)
-    return Mesh(points, cells, volumes, np.r_[0, np.cumsum(sizes)], types, boundaries=boundaries)
+    return Mesh(
+        points, cells, volumes, np.r_[0, np.cumsum(sizes)], types, boundaries=boundaries, units="m"
+    )
 
 
 def _volumes(faces: _Faces, owner: Array, neighbour: Array) -> Array:

@@ -66,7 +66,7 @@ def read_case(path: PathLike, options: ImportOptions | None = None) -> Simulatio
                     f"{case.path}: run {case.path.name} lacks the field {info.source_name} at time "
                     f"{times[number]}. Leave out that field, or choose times that avoid the gap."
                 )
-    run = lazy_run(case.path, values, fields, options, notes)
+    run = lazy_run(case.path, values, fields, options, notes, "s")
     return Simulation(case.poly.mesh, run, offers, case.inputs)
 
 

@@ -1,0 +1,285 @@
+"""VTK and XDMF files as a run: a .pvd or .xdmf index, or numbered files in a folder."""
+
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+from zlib import crc32
+
+import numpy as np
+
+from modescope.core.arrays import Array
+from modescope.core.data.mesh import VTK_POLYGON, VTK_QUAD, VTK_TRIANGLE, Location, Mesh
+from modescope.core.data.run import FieldInfo
+from modescope.core.errors import ModescopeError
+from modescope.core.formats.grids import cell_mesh, spanned_axes
+from modescope.core.formats.source import (
+    ImportOptions,
+    Simulation,
+    SourceField,
+    lazy_run,
+    one_by_one,
+)
+from modescope.core.formats.transform import Transform
+
+XDMF = (".xdmf", ".xmf")
+INDEXES = (".pvd", *XDMF)
+PARALLEL = (".pvtu", ".pvts", ".pvtr", ".pvti", ".vtm")
+GRIDS = (*PARALLEL, ".vtu", ".vts", ".vtr", ".vti", ".vtp", ".vtk")
+_PIXEL, _VOXEL, _POLYHEDRON, _CONVEX = 8, 11, 42, 41
+# Quadratic cells list their corners first: VTK type -> linear type and its corners.
+_LINEAR = {22: (5, 3), 23: (9, 4), 28: (9, 4), 69: (5, 3), 70: (9, 4)}
+_BOOKKEEPING = re.compile(r"vtk.*|cellID|patchID|proc(essor)?_?id|psi_n|std_.*", re.IGNORECASE)
+_vtk_lock = threading.Lock()  # VTK reports errors through one global window
+
+
+@dataclass(frozen=True)
+class _Step:
+    """One frame: the files that hold its parts and, in an XDMF file, which of its times."""
+
+    time: float
+    files: tuple[Path, ...]
+    within: int | None = None
+
+
+def read_series(files: Sequence[Path], options: ImportOptions | None = None) -> Simulation:
+    """Open one index file, or the numbered files of one series, lazily."""
+    options = options or ImportOptions()
+    path, notes = files[0] if len(files) == 1 else files[0].parent, list[str]()
+    steps = sorted(_steps(files, notes), key=lambda step: step.time)
+    while True:
+        try:
+            last = _load(steps[-1])
+            break
+        except ModescopeError:
+            if len(steps) == 1 or len(notes) > 2:
+                raise
+            notes.append(f"time {steps.pop().time:g} is truncated or missing, and is left out.")
+    mesh, axes, kept = _mesh(path, last)
+    offers = _offers(last, axes)
+    usual = [name for name in offers if not _BOOKKEEPING.fullmatch(name)]
+    if "psi_n" in last.cell_data:
+        mesh = replace(mesh, psi_n=np.array(last.cell_data["psi_n"])[kept])
+    signature, fields = _signature(last), {}
+    for name in options.choose(path, offers, usual):
+        info = offers[name]
+        shape = (len(mesh.sites(info.location)), *[info.components] * (info.components > 0))
+        read = partial(_frame, path, steps, info, signature, kept)
+        fields[name] = SourceField(info, shape, one_by_one(read))
+    times = np.array([step.time for step in steps])
+    return Simulation(mesh, lazy_run(path, times, fields, options, notes), offers)
+
+
+def _steps(files: Sequence[Path], notes: list[str]) -> list[_Step]:
+    if files[0].suffix.lower() == ".pvd":
+        return _collection(files[0])
+    if len(files) == 1 and files[0].suffix.lower() in XDMF:
+        with _reader(files[0]) as reader:
+            times = list(reader.time_values)
+        steps = [_Step(time, (files[0],), number) for number, time in enumerate(times)]
+        return steps or [_Step(0, (files[0],))]
+    stated = [_stated_time(file) for file in files]
+    if None not in stated and len(set(stated)) == len(files):
+        return [_Step(time or 0, (file,)) for time, file in zip(stated, files, strict=True)]
+    if len(files) > 1:
+        notes.append("the files state no times, so the numbers in their names stand in for them.")
+    return [_Step(float(split_number(file.stem)[1] or 0), (file,)) for file in files]
+
+
+def split_number(stem: str) -> tuple[str, str]:
+    """A name without the number that ends it, and that number."""
+    match = re.fullmatch(r"(.*?)(\d+(?:\.\d+)?(?:e[-+]?\d+)?)?", stem, re.DOTALL)
+    assert match is not None  # both parts are optional
+    return match[1], match[2] or ""
+
+
+def _collection(path: Path) -> list[_Step]:
+    parts: dict[float, dict[str, Path]] = {}
+    try:
+        for entry in ElementTree.parse(path).iter("DataSet"):
+            file = path.parent / entry.attrib["file"].replace("\\", "/")
+            parts.setdefault(float(entry.get("timestep") or 0), {})[entry.get("part", "")] = file
+    except (ElementTree.ParseError, KeyError, ValueError) as error:
+        raise ModescopeError(
+            f"{path} is not a readable .pvd file: {error}. Write it again, or open its files."
+        ) from error
+    if not parts:
+        raise ModescopeError(f"{path} lists no files. Check that the run wrote its output.")
+    return [_Step(time, tuple(files.values())) for time, files in parts.items()]
+
+
+def _stated_time(path: Path) -> float | None:
+    """The time that ParaView would show, which XML readers find without reading the arrays."""
+    try:
+        if path.suffix.lower() == ".vtk":
+            data = _load(_Step(0, (path,))).field_data
+            times = next((data[key] for key in ("TimeValue", "TIME") if key in data), ())
+        else:
+            from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline as flow
+
+            with _reader(path) as reader:
+                reader.reader.UpdateInformation()
+                times = reader.reader.GetOutputInformation(0).Get(flow.TIME_STEPS()) or ()
+    except ModescopeError:
+        return None
+    return float(times[0]) if len(times) else None
+
+
+@contextmanager
+def _reader(path: Path) -> Iterator[Any]:
+    """VTK logs a fault and carries on with part of the data; here it raises."""
+    import pyvista
+
+    if not path.is_file():
+        raise ModescopeError(f"{path} is missing. Copy it again, or choose other times.")
+    try:
+        if path.suffix.lower() in XDMF:
+            _check_xdmf(path)
+        with (
+            _vtk_lock,
+            pyvista.vtk_verbosity("off"),
+            pyvista.VtkErrorCatcher(send_to_logging=False, emit_warnings=False) as caught,
+        ):
+            yield pyvista.get_reader(path, ".xdmf" if path.suffix.lower() in XDMF else None)
+        if caught.events:
+            raise ValueError(str(caught.events[0].alert).strip().splitlines()[0][:200])
+    except ModescopeError:
+        raise
+    except (OSError, ValueError, RuntimeError, IndexError, ElementTree.ParseError) as error:
+        raise ModescopeError(
+            f"{path} is truncated or damaged ({error}). Copy or write it again."
+        ) from error
+
+
+def _check_xdmf(path: Path) -> None:
+    """VTK's reader can crash on what its index points to, so that is opened here first."""
+    from modescope.core.formats.hdf5 import open_hdf5
+
+    wanted: dict[str, list[str]] = {}
+    for item in ElementTree.parse(path).iter("DataItem"):
+        if item.get("Format", "").upper().startswith("HDF"):
+            name, _, key = (item.text or "").strip().rpartition(":")
+            wanted.setdefault(name, []).append(key)
+    for name, keys in wanted.items():
+        with open_hdf5(path.parent / name, f"part of {path.name}") as file:
+            for key in keys:
+                if not file.id.links.exists(key.encode()):
+                    raise KeyError(f"it lacks {key}")
+
+
+def _load(step: _Step, only: str | None = None) -> Any:
+    """The grid of one step; with `only`, other arrays are skipped where the reader can."""
+    import pyvista
+
+    parts = []
+    for path in step.files:
+        with _reader(path) as reader:
+            if step.within is not None:
+                reader.set_active_time_point(step.within)
+            elif only and isinstance(reader, pyvista.PointCellDataSelection):
+                for name in set(reader.point_array_names) - {only}:
+                    reader.disable_point_array(name)
+                for name in set(reader.cell_array_names) - {only}:
+                    reader.disable_cell_array(name)
+            grid = reader.read()
+            if isinstance(grid, pyvista.MultiBlock):
+                grid = grid["internal"] if "internal" in grid.keys() else grid.combine()  # noqa: SIM118
+            if not grid.n_cells:
+                raise ValueError("it has no cells")
+            parts.append(grid)
+    return parts[0] if len(parts) == 1 else pyvista.MultiBlock(parts).combine()
+
+
+def _signature(grid: Any) -> tuple[int, int, int]:
+    return grid.n_cells, grid.n_points, crc32(np.ascontiguousarray(grid.points, np.float32).data)
+
+
+def _mesh(path: Path, source: Any) -> tuple[Mesh, list[int], Array | slice]:
+    """The mesh, the axes that it spans, and which cells it keeps: those of full dimension."""
+    from vtkmodules.vtkCommonDataModel import vtkCellTypes
+
+    grid = source.cast_to_unstructured_grid()
+    points, types = np.array(grid.points, float), np.array(grid.celltypes)
+    starts, corners = np.array(grid.offset), np.array(grid.cell_connectivity)
+    axes, sizes = spanned_axes(points), np.diff(starts)
+    full = [kind for kind in np.unique(types) if vtkCellTypes.GetDimension(int(kind)) == len(axes)]
+    kept = np.isin(types, full)
+    for kind, swaps in ((_PIXEL, [2]), (_VOXEL, [2, 6])):
+        swapped = (starts[:-1][types == kind, None] + swaps).ravel()
+        corners[swapped], corners[swapped + 1] = corners[swapped + 1], corners[swapped]
+        types[types == kind] = kind + 1
+    types[types == _POLYHEDRON] = _CONVEX
+    lengths = sizes * kept
+    for kind, (linear, count) in _LINEAR.items():
+        lengths[(types == kind) & kept], types[types == kind] = count, linear
+    plain = len(axes) == 3 or np.isin(types[kept], (VTK_TRIANGLE, VTK_QUAD, VTK_POLYGON)).all()
+    if not (kept.any() and plain):
+        raise ModescopeError(
+            f"{path} holds lines, strips or a curved surface. Give a plane mesh or a volume."
+        )
+    place = np.arange(len(corners)) - np.repeat(starts[:-1], sizes)
+    corners, lengths = corners[place < np.repeat(lengths, sizes)], lengths[kept]
+    shape = tuple(n - 1 for n in getattr(source, "dimensions", ())[::-1] if n > 1) or None
+    if len(axes) == 2 and np.ptp(lengths) == 0:
+        mesh = cell_mesh(path, points[:, axes], corners.reshape(len(lengths), -1), grid_shape=shape)
+    else:
+        offsets = np.r_[0, np.cumsum(lengths)]
+        mesh = cell_mesh(path, points[:, axes], corners, offsets, types[kept], shape)
+    return mesh, axes, slice(None) if kept.all() else kept
+
+
+def _offers(grid: Any, axes: list[int]) -> dict[str, FieldInfo]:
+    """Where a name is on both points and cells, the cells' is the solver's own."""
+    offers = {}
+    groups: dict[Location, Any] = {"point": grid.point_data, "cell": grid.cell_data}
+    for location, arrays in groups.items():
+        for name, values in arrays.items():
+            if values.dtype.kind not in "fiu":
+                continue
+            components, dropped = values.shape[1] if values.ndim > 1 else 0, ""
+            if components == 3 and len(axes) == 2:
+                normal = 3 - sum(axes)
+                if np.abs(values[:, normal]).max() <= 1e-12 * np.abs(values).max():
+                    components, dropped = 2, "xyz"[normal]
+            offers[name.replace("/", "_")] = FieldInfo(
+                "", components, location, "", name, str(Transform(dropped=dropped))
+            )
+    return offers
+
+
+def _frame(
+    path: Path,
+    steps: list[_Step],
+    info: FieldInfo,
+    signature: tuple[int, int, int],
+    kept: Array | slice,
+    number: int,
+) -> Array:
+    step = steps[number]
+    try:
+        grid = _load(step, info.source_name)
+        arrays = grid.cell_data if info.location == "cell" else grid.point_data
+        if info.source_name not in arrays:
+            raise ModescopeError(f"{step.files[0]} lacks it. Leave out that field or time.")
+        if _signature(grid) != signature:
+            raise ModescopeError(
+                f"{step.files[0]} is on another mesh than the last frame. Resample all to one mesh."
+            )
+        values = np.array(arrays[info.source_name])
+        if dropped := Transform.parse(info.transform).dropped:
+            normal = "xyz".index(dropped)
+            if np.abs(values[:, normal]).max() > 1e-9 * np.abs(values).max():
+                raise ModescopeError(
+                    f"it has a {dropped} component, which the last frame lacks. End earlier."
+                )
+            values = np.delete(values, normal, axis=1)
+    except ModescopeError as error:
+        raise ModescopeError(
+            f"Run {path.stem}, field {info.source_name}, time {step.time:g}: {error}"
+        ) from error
+    return np.asarray(values[kept] if info.location == "cell" else values)

@@ -1,0 +1,210 @@
+"""Which runs lie in the files and folders that a user gives."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import h5py
+
+from modescope.core.errors import ModescopeError
+from modescope.core.formats import native, vtk_series
+from modescope.core.formats.arrays import store
+from modescope.core.formats.arrays.roles import assign_roles
+from modescope.core.formats.bout.files import RANK_FILE
+from modescope.core.formats.equilibrium import GEQDSK_NAMES
+from modescope.core.formats.gbs.reader import RESULTS
+from modescope.core.formats.hdf5 import open_hdf5
+from modescope.core.formats.source import EXPORT_NOTE
+from modescope.core.opening import is_format_1
+from modescope.core.progress import Progress, Report, ignore
+
+# In order of precedence: a solver's own output counts for more than files derived from it.
+KINDS = {
+    "openfoam": "OpenFOAM",
+    "gbs": "GBS",
+    "bout": "BOUT++",
+    "native": "Modescope",
+    "vtk": "VTK",
+    "arrays": "plain arrays",
+}
+_FRAME_LABELS = ("", "t", "time", "step", "frame", "out", "output", "solution", "snapshot")
+MAX_DEPTH, MAX_FOLDERS = 4, 20_000
+
+
+@dataclass(frozen=True)
+class Source:
+    """The `files` of one run or, in format 1 and stacked arrays, of several. `path` names it."""
+
+    kind: str
+    path: Path
+    files: tuple[Path, ...] = ()
+
+
+def discover(paths: Sequence[Path], progress: Report = ignore) -> list[Source]:
+    """The sources at or below `paths`, all of one kind, in natural order."""
+    for path in paths:
+        if not path.exists():
+            raise ModescopeError(f"{path}: there is no such file or folder. Check the path.")
+    found: list[Source] = []
+    files: dict[Path, list[Path]] = {}
+    for path in paths:
+        if path.is_file():
+            files.setdefault(path.parent, []).append(path)
+        elif not (below := list(_walk(path, progress))):
+            raise _nothing_in(path)
+        else:
+            first = min((source.kind for source in below), key=list(KINDS).index)
+            found += [source for source in below if source.kind == first]
+    for folder, chosen in files.items():
+        if any(f.suffix in (".foam", ".OpenFOAM") or f.name == "controlDict" for f in chosen):
+            found.append(Source("openfoam", folder.parent if folder.name == "system" else folder))
+        else:
+            found += _among(folder, chosen)
+    if not found:
+        raise _nothing_in(paths[0])
+    if len(kinds := {KINDS[source.kind] for source in found}) > 1:
+        raise ModescopeError(
+            f"These are {' and '.join(sorted(kinds))} data together. Open one kind at a time."
+        )
+    return sorted(set(found), key=lambda source: natural_order(str(source.path)))
+
+
+def natural_order(name: str) -> list[tuple[str, int]]:
+    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d{0,18})", name)]
+
+
+def find_equilibrium(paths: Sequence[Path]) -> Path | None:
+    """The G-EQDSK file among `paths` or directly in one of them, if there is exactly one."""
+    files = [f for path in paths for f in (path.iterdir() if path.is_dir() else [path])]
+    matches = {file for file in files if re.fullmatch(GEQDSK_NAMES, file.name)}
+    return matches.pop() if len(matches) == 1 else None
+
+
+def _nothing_in(path: Path) -> ModescopeError:
+    return ModescopeError(
+        f"{path} holds nothing that Modescope reads. Give OpenFOAM cases, GBS results_*.h5, BOUT++ "
+        "dumps, VTK or XDMF series, arrays (.h5, .npy, .npz, .mat) or a Modescope dataset."
+    )
+
+
+def _walk(top: Path, progress: Report) -> Iterator[Source]:
+    seen: set[Path] = set()
+    for name, folders, names in os.walk(top, followlinks=True):
+        folder = Path(name)
+        progress(Progress(0, f"Looking in {folder.name}"))
+        if folder.resolve() in seen:
+            folders.clear()
+            continue
+        seen.add(folder.resolve())
+        if len(seen) > MAX_FOLDERS:
+            raise ModescopeError(f"{top} has over {MAX_FOLDERS:,} folders. Give the scan's own.")
+        if (folder / "system" / "controlDict").exists() or (folder / "constant/polyMesh").is_dir():
+            sources = [Source("openfoam", folder)]
+        elif is_format_1(folder):
+            sources = [Source("native", folder)]
+        else:
+            sources = _among(folder, [folder / n for n in names if not n.startswith(".")])
+        # A state that Modescope exported is a prediction, and must not pass for a run of the scan.
+        if folder == top or not (folder / EXPORT_NOTE).exists():
+            yield from sources
+        # What lies below a case, a dataset or an index of files belongs to it.
+        whole = any(
+            (source.kind in ("openfoam", "native") and source.path == folder)
+            or any(
+                file.suffix.lower() in vtk_series.INDEXES + vtk_series.PARALLEL
+                for file in source.files
+            )
+            for source in sources
+        )
+        deep = len(folder.relative_to(top).parts) >= MAX_DEPTH
+        folders[:] = [] if whole or deep else [f for f in folders if not f.startswith(".")]
+
+
+def _among(folder: Path, files: list[Path]) -> list[Source]:
+    """The sources that some files of one folder make up."""
+    files = sorted(files, key=lambda file: natural_order(file.name))
+
+    def ending(suffixes: Iterable[str]) -> list[Path]:
+        return [file for file in files if file.suffix.lower() in suffixes]
+
+    if any(RANK_FILE.fullmatch(file.name) for file in files):
+        return [Source("bout", folder)]
+    results = [file for file in files if RESULTS.fullmatch(file.name)]
+    if results and _is_gbs(results[0]):
+        return [Source("gbs", folder, tuple(results))]
+    if indexes := ending([".pvd"]):
+        return [Source("vtk", file, (file,)) for file in indexes]
+    if grids := ending(vtk_series.XDMF) or ending(vtk_series.PARALLEL) or ending(vtk_series.GRIDS):
+        return _series(grids)
+    containers = [
+        file for file in ending(store.SUFFIXES) if not _is_product(file) or len(files) == 1
+    ]
+    if ours := [f for f in containers if f.suffix != ".mat" and is_format_1(f)]:
+        runs = [file for file in ours if file.name != native.MESH_FILE]
+        return [Source("native", file, (file,)) for file in runs or ours]
+    if len(containers) == 1 and _is_gbs(containers[0], if_damaged=False):
+        return [Source("gbs", folder, tuple(containers))]
+    return _bundles(folder, containers)
+
+
+def _is_product(path: Path) -> bool:
+    """A model, basis or prediction of ours."""
+    if not h5py.is_hdf5(path):
+        return False
+    with open_hdf5(path) as file:
+        return "content" in file.attrs and "format_version" in file.attrs
+
+
+def _is_gbs(path: Path, if_damaged: bool = True) -> bool:
+    try:
+        with open_hdf5(path) as file:
+            return "data/var3d" in file
+    except ModescopeError:
+        return if_damaged
+
+
+def _series(files: list[Path]) -> list[Source]:
+    """Files that differ in a final number are frames, unless that number is a parameter's."""
+    groups: dict[tuple[str, str], list[Path]] = {}
+    for file in files:
+        stem, number = vtk_series.split_number(file.stem)
+        label = re.split(r"[-_= .]", stem.rstrip("-_= ."))[-1].lower()
+        parameter = ("." in number or stem.endswith("=")) and label not in _FRAME_LABELS
+        xdmf = file.suffix.lower() in vtk_series.XDMF
+        if parameter or (xdmf and file.read_bytes().count(b"<Time") > 1):
+            stem = file.stem
+        groups.setdefault((stem, file.suffix), []).append(file)
+    return [
+        Source(
+            "vtk",
+            group[0].with_name(stem.rstrip("_-.=") or "series") if group[1:] else group[0],
+            tuple(group),
+        )
+        for (stem, _), group in groups.items()
+    ]
+
+
+def _bundles(folder: Path, files: list[Path]) -> list[Source]:
+    """A container of fields is a run. Files of geometry, and .npy files, are shared by all runs.
+
+    The exception is .npy files whose names differ only in numbers: those are runs too.
+    """
+    if not files:
+        return []
+    patterns = [re.sub(r"(?<=[-_=])[-\d.e]*\d|\d*\.\d+", "#", file.stem) for file in files]
+    runs = [
+        file
+        for file, pattern in zip(files, patterns, strict=True)
+        if (patterns.count(pattern) > 1 if file.suffix.lower() == ".npy" else _has_fields(file))
+    ]
+    shared = tuple(file for file in files if file not in runs)
+    if not runs:
+        return [Source("arrays", files[0] if len(files) == 1 else folder, shared)]
+    return [Source("arrays", file, (*shared, file)) for file in runs]
+
+
+def _has_fields(path: Path) -> bool:
+    roles = assign_roles(store.list_arrays(path), {}).values()
+    return any(role.kind in ("field", "ignore") and role.shape for role in roles)

@@ -1,0 +1,251 @@
+"""What a user's files hold, and the dataset that they make."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from modescope.core.data.dataset import Dataset
+from modescope.core.data.mesh import Mesh
+from modescope.core.data.run import SPLITS, FieldInfo, Run
+from modescope.core.errors import ModescopeError
+from modescope.core.files import PathLike
+from modescope.core.formats import native
+from modescope.core.formats.arrays.reader import arrays_in, read_arrays
+from modescope.core.formats.arrays.roles import Role, assign_roles
+from modescope.core.formats.bout.reader import read_output
+from modescope.core.formats.equilibrium import with_geqdsk
+from modescope.core.formats.gbs.reader import read_results
+from modescope.core.formats.openfoam.reader import read_case
+from modescope.core.formats.source import ImportOptions, Simulation, narrow
+from modescope.core.formats.vtk_series import read_series
+from modescope.core.importing import parameters
+from modescope.core.importing.discover import KINDS, Source, discover, find_equilibrium
+from modescope.core.importing.parameters import Columns
+from modescope.core.progress import Progress, Report, ignore, stage
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What was found, with no field values read. `dataset` turns it into a `Dataset`.
+
+    runs: those that opened. problems: why each other one did not. offers: the fields to choose
+    from. candidates: every number that could be a parameter, and `chosen` those that are by
+    default. roles: for plain arrays, what each array is taken to be.
+    """
+
+    kind: str
+    mesh: Mesh | None
+    runs: list[Run]
+    problems: dict[str, str]
+    offers: dict[str, FieldInfo]
+    candidates: Columns
+    chosen: list[str]
+    roles: dict[str, Role]
+
+    @property
+    def label(self) -> str:
+        return KINDS[self.kind]
+
+    def parameter_table(self, options: ImportOptions) -> Columns:
+        """The parameters that `options` choose, with their corrections."""
+        typed = parameters.by_column(options.parameters)
+        names = (
+            [*self.chosen, *typed] if options.parameter_names is None else options.parameter_names
+        )
+        for name in names:
+            if name not in self.candidates and name not in typed:
+                choices = sorted(
+                    self.candidates, key=lambda n: not parameters.varies(self.candidates[n])
+                )
+                raise ModescopeError(
+                    f"There is no parameter {name!r}. Give it in a table"
+                    + (f", or choose from {', '.join(choices[:30])}." if choices else ".")
+                )
+        return {name: {**self.candidates.get(name, {}), **typed.get(name, {})} for name in names}
+
+    def dataset(self, options: ImportOptions, source: str = "") -> Dataset:
+        for run, problem in self.problems.items():
+            if run not in options.skip:
+                others = f" (--skip {run} leaves this run out.)" * bool(self.runs)
+                raise ModescopeError(problem + others)
+        names = [run.name for run in self.runs]
+        for name in set(options.parameters) - {*names, *options.skip}:
+            raise ModescopeError(f"There is no run {name!r}. Choose from {', '.join(names)}.")
+        table = self.parameter_table(options)
+        runs, twins = [], dict[tuple[float, ...], str]()
+        for run in self.runs:
+            if run.name in options.skip:
+                continue
+            values = {
+                name: column[run.name] for name, column in table.items() if run.name in column
+            }
+            twin = twins.setdefault(tuple(values.values()), run.name)
+            note = [f"it has the same parameters as {twin}."] * bool(values and twin != run.name)
+            runs.append(replace(run, parameters=values, notes=(*run.notes, *note)))
+        if self.mesh is None or not runs:
+            raise ModescopeError("Every run is left out. Keep one at least.")
+        if not table and len(runs) > 1:
+            note = ["no parameters were found in names or inputs; a table can give them."]
+            runs[0] = replace(runs[0], notes=(*runs[0].notes, *note))
+        return Dataset(self.mesh, runs, source)
+
+
+def survey(
+    sources: Sequence[PathLike], options: ImportOptions | None = None, progress: Report = ignore
+) -> Survey:
+    """Find and open the runs in `sources`. One mesh stays in memory, however many there are."""
+    options = options or ImportOptions()
+    paths = [Path(os.path.abspath(Path(source).expanduser())) for source in sources]
+    found = discover(paths, stage(progress, 0, 0.05))
+    kind, labels = found[0].kind, _labels(found)
+    first: Simulation | None = None
+    runs: list[Run] = []
+    problems, inputs, texts = {}, {}, {}
+    offers: dict[str, FieldInfo] = {}
+    for order, (source, label) in enumerate(zip(found, labels, strict=True)):
+        name = label.replace("/", "_")
+        progress(Progress(0.05 + 0.95 * order / len(found), f"Opening {name}"))
+        if name in options.skip:
+            problems[name] = ""
+            continue
+        try:
+            simulations = list(_read(source, options))
+            for simulation in simulations:
+                first = first or simulation
+                run = simulation.run
+                if len(simulations) == 1 and kind != "native":
+                    run = replace(run, name=name)
+                elif len(found) > 1 and source.files != (run.path,):
+                    run = replace(run, name=f"{name}_{run.name}")
+                runs.append(_alike(run, simulation.mesh, first, runs))
+                inputs[run.name], texts[run.name] = (
+                    simulation.inputs,
+                    label if run.name == name else "",
+                )
+                offers = {**simulation.offers, **offers}
+        except ModescopeError as error:
+            problems[name] = str(error)
+    names = [run.name for run in runs]
+    if unknown := set(options.skip) - {*names, *problems}:
+        raise ModescopeError(f"There is no run {min(unknown)!r}. Choose from {', '.join(names)}.")
+    stated = parameters.by_column({run.name: run.parameters for run in runs})
+    named, given = parameters.from_names(texts), parameters.from_inputs(inputs)
+    candidates = {**given, **named, **stated}
+    chosen = parameters.usual_parameters(names, stated, named, given)
+    if options.table is not None and runs:
+        kept = {run.name: run.path or Path() for run in runs if run.name not in options.skip}
+        columns, splits = parameters.from_table(options.table, kept)
+        candidates, chosen = {**candidates, **columns}, list(columns) or chosen
+        runs = [_with_split(run, splits, options.table) for run in runs]
+    mesh = first.mesh if first else None
+    equilibrium = options.equilibrium or (kind in ("arrays", "vtk") and find_equilibrium(paths))
+    if mesh is not None and equilibrium:
+        mesh = with_geqdsk(mesh, Path(equilibrium).expanduser())
+    return Survey(kind, mesh, runs, problems, offers, candidates, chosen, _roles(found[0], options))
+
+
+def _read(source: Source, options: ImportOptions) -> Iterator[Simulation]:
+    for option, kind in (
+        ("density", "openfoam"),
+        ("remove_hydrostatic", "openfoam"),
+        ("grid", "bout"),
+        ("axes", "arrays"),
+    ):
+        if getattr(options, option) and source.kind != kind:
+            raise ModescopeError(
+                f"{source.path} is {KINDS[source.kind]} data, and --{option.replace('_', '-')} is "
+                f"for {KINDS[kind]}. Leave it out."
+            )
+    if source.kind == "openfoam":
+        yield read_case(source.path, options)
+    elif source.kind == "gbs":
+        yield read_results(source.files, options)
+    elif source.kind == "bout":
+        yield read_output(source.path, options)
+    elif source.kind == "vtk":
+        yield read_series(source.files, options)
+    elif source.kind == "arrays":
+        yield from read_arrays(source.path, arrays_in(source.files, source.path), options)
+    else:
+        mesh, whole = (
+            native.read_mesh(source.path),
+            source.files in ((), (source.path.with_name(native.MESH_FILE),)),
+        )
+        for run in (
+            native.read_dataset(source.path).runs if whole else [native.read_run(source.path)]
+        ):
+            yield Simulation(mesh, narrow(run, options), Dataset(mesh, [run]).fields)
+
+
+def _roles(source: Source, options: ImportOptions) -> dict[str, Role]:
+    if source.kind != "arrays":
+        return {}
+    return assign_roles(arrays_in(source.files, source.path), options.axes)
+
+
+def _labels(sources: Sequence[Source]) -> list[str]:
+    """The part of each path that sets it apart from the others."""
+    paths = [s.path.with_suffix("") if s.path.is_file() else s.path for s in sources]
+    if len(paths) == 1:
+        generic = paths[0].name in ("data", "series") and paths[0].parent.name
+        return [generic or paths[0].name or "run"]
+    depth = len(Path(os.path.commonpath(paths)).parts)
+    parts = [path.parts[depth:] or path.parts[-1:] for path in paths]
+    # An ending that all share, such as data/, or that repeats its folder, says nothing.
+    while min(map(len, parts)) > 1 and len({part[:-1] for part in parts}) == len(parts):
+        if len({part[-1] for part in parts}) > 1 and any(p[-1] != p[-2] for p in parts):
+            break
+        parts = [part[:-1] for part in parts]
+    return ["/".join(part) for part in parts]
+
+
+def _alike(run: Run, mesh: Mesh, first: Simulation, earlier: Sequence[Run]) -> Run:
+    """`run`, if it has the mesh and the fields of the first."""
+    if not earlier:
+        return run
+    where, other, usual = f"{run.path}: run {run.name}", earlier[0].name, first.mesh
+    if mesh is not usual:
+        planes = [0 if m.phi is None else len(m.phi) for m in (mesh, usual)]
+        if mesh.n_cells != usual.n_cells or planes[0] != planes[1]:
+            sizes = [
+                f"{m.n_cells} cells" + f" on {n} planes" * (n > 0)
+                for m, n in zip((mesh, usual), planes, strict=True)
+            ]
+            raise ModescopeError(
+                f"{where} has {sizes[0]}, but {other} has {sizes[1]}. All runs must share one mesh."
+            )
+        slack = 1e-5 * np.ptp(usual.bounds, axis=0).max()
+        if not all(
+            a.shape == b.shape and np.abs(a - b).max() <= slack
+            for a, b in ((mesh.centres, usual.centres), (mesh.points, usual.points))
+        ):
+            raise ModescopeError(
+                f"{where} has its cells in other places, or in another order, than {other}. "
+                "All runs must share one mesh."
+            )
+    if differing := sorted(set(run.fields) ^ set(first.run.fields)):
+        lacking, having = (other, run.name) if differing[0] in run.fields else (run.name, other)
+        raise ModescopeError(
+            f"{run.path}: run {lacking} lacks the field {differing[0]}, which {having} has. "
+            "Choose fields that all runs have, with --field."
+        )
+    if (
+        mesh.psi_n is not None
+        and usual.psi_n is not None
+        and np.abs(mesh.psi_n - usual.psi_n).max() > 1e-3
+    ):
+        return replace(
+            run, notes=(*run.notes, f"its flux function differs; that of {other} is used.")
+        )
+    return run
+
+
+def _with_split(run: Run, splits: Mapping[str, str], table: PathLike) -> Run:
+    split: Any = splits.get(run.name, run.split)
+    if split not in (*SPLITS, None):
+        raise ModescopeError(f"{table}: the split {split!r} must be one of {', '.join(SPLITS)}.")
+    return replace(run, split=split)

@@ -3,8 +3,8 @@
 import time
 from unittest.mock import patch
 
-from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
-from PySide6.QtGui import QMouseEvent
+from PySide6.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QMouseEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QStyle, QStyleOptionSlider, QTabBar
 
@@ -124,6 +124,24 @@ class Driver:
     def slide(self, slider, share, steps=4, **options):
         """Drag a slider's handle to a share of its length."""
         self.drag(slider, slider_path(slider, share, steps), **options)
+
+    def key(self, key, modifiers=PLAIN):
+        QTest.keyClick(QApplication.focusWidget() or self.window, key, modifiers)
+        self.pump()
+
+    def drop(self, widget, *paths):
+        content = QMimeData()
+        content.setUrls([QUrl.fromLocalFile(str(path)) for path in paths])
+        how = Qt.DropAction.CopyAction, content, LEFT, PLAIN
+        QApplication.sendEvent(widget, QDragEnterEvent(QPointF(widget.rect().center()), *how))
+        QApplication.sendEvent(widget, QDropEvent(QPointF(widget.rect().center()), *how))
+
+    def run_script(self):
+        """Copy as Python and run it; returns the script's variables."""
+        QApplication.clipboard().clear()
+        self.window.commands["Copy as Python"].trigger()
+        exec(QApplication.clipboard().text(), variables := {})  # noqa: S102
+        return variables
 
     def saving_to(self, path):
         """Answer the file dialog, which on most systems is not Qt's to drive."""

@@ -1,8 +1,12 @@
 import gc
+import os
 
 import pytest
 from driver import Driver
+from helpers import wave_scan
 
+from modescope.core import write_dataset
+from modescope.gui.parts.viewer3d import opengl_works
 from modescope.gui.window import MainWindow
 
 
@@ -17,3 +21,16 @@ def user(qtbot, tmp_path, monkeypatch):
     gc.collect()
     gc.enable()
     assert driver.failures == []
+
+
+@pytest.fixture(scope="session")
+def scan(tmp_path_factory):
+    """The folder of a small scan: nine runs of a scalar `heat` and a vector `flow`."""
+    write_dataset(folder := tmp_path_factory.mktemp("gui") / "scan", wave_scan())
+    return folder
+
+
+@pytest.fixture
+def opengl(qapp):
+    if not opengl_works():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs OpenGL")

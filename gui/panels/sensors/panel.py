@@ -32,7 +32,7 @@ from modescope.gui.state.state import State
 _MODELS = {
     "auto": "SHRED when ready, else live",
     "live": "Live estimator",
-    "shred": "SHRED",
+    "shred": "SHRED only",
     "ensemble": "Ensemble mean",
 }
 _SIDE_WIDTH = 320

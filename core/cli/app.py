@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from modescope.core.cli import convert, export, fit, info, pod, predict
+from modescope.core.cli import convert, ensemble, export, fit, info, place, pod, predict, sensing
 from modescope.core.errors import ModescopeError
 
 app = typer.Typer(
@@ -21,6 +21,9 @@ app.command()(pod.pod)
 app.command()(fit.fit)
 app.command()(predict.predict)
 app.command()(export.export)
+app.command()(place.place)
+app.command()(ensemble.ensemble)
+app.command()(sensing.onnx)
 
 
 def main(arguments: list[str] | None = None) -> None:

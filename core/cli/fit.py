@@ -14,6 +14,7 @@ from modescope.core.cli.common import (
     open_data,
     progress_bar,
 )
+from modescope.core.cli.sensing import Noise, Sensors
 from modescope.core.errors import ModescopeError
 
 
@@ -31,12 +32,14 @@ def fit(
         Kind | None,
         typer.Option(case_sensitive=False, help="Default: shred with sensors, else surrogate."),
     ] = None,
-    sensor: Annotated[
-        list[str] | None, typer.Option(metavar="FIELD@X,Y", help="A sensor; repeat for each.")
+    sensor: Sensors = None,
+    noise: Noise = None,
+    preset: Annotated[
+        str | None, typer.Option(help="shred: default, quick, or paper for the paper's recipe.")
     ] = None,
-    noise: Annotated[
-        float | None,
-        typer.Option(min=0, help="Standard deviation of the readings, in the field's units."),
+    known: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="shred: a parameter that will be given in use."),
     ] = None,
     rank: Annotated[
         int | None, typer.Option(min=1, help="POD modes per field [default: chosen].")
@@ -59,12 +62,22 @@ def fit(
         raise ModescopeError(f"--model {kind} needs sensors. Add --sensor FIELD@X,Y for each.")
     if not needs_sensors and (sensor or noise is not None):
         raise ModescopeError(f"--model {kind} takes no sensors. Use --model shred or live.")
+    if kind != Kind.SHRED and (preset or known):
+        raise ModescopeError(f"--model {kind} takes no --preset or --known. Leave them out.")
     dataset = open_data(data, split)
     check_output(output, overwrite, dataset.paths)
     with progress_bar() as progress:
         if sensor:
             fitted = sensing.fit(
-                dataset, kind.value, sensor, noise=noise, rank=rank, seed=seed, progress=progress
+                dataset,
+                kind.value,
+                sensor,
+                noise=noise,
+                preset=preset,
+                known=known or (),
+                rank=rank,
+                seed=seed,
+                progress=progress,
             )
         else:
             fitted = parametric.fit(

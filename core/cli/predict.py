@@ -36,15 +36,24 @@ def predict(
     """Write the fields that a model predicts from sensor readings or from parameters."""
     from modescope.core.formats.native import write_run
 
-    fitted, run = predicted_run(model, readings, param, output, overwrite)
+    extras: dict[str, Any] = {}
+    fitted, run = predicted_run(model, readings, param, output, overwrite, extras)
     with progress_bar() as progress:
-        write_run(output, run, fitted.mesh, overwrite=overwrite, progress=progress)
+        write_run(output, run, fitted.mesh, overwrite=overwrite, extras=extras, progress=progress)
 
 
 def predicted_run(
-    path: Path, readings: Path | None, param: list[str] | None, output: Path, overwrite: bool
+    path: Path,
+    readings: Path | None,
+    param: list[str] | None,
+    output: Path,
+    overwrite: bool,
+    extras: dict[str, Any] | None = None,
 ) -> tuple[Any, "Run"]:
-    """The model in `path` and its prediction, once it is clear that `output` may be written."""
+    """The model in `path` and its prediction, once it is clear that `output` may be written.
+
+    `extras`, if given, receives the flags, parameter estimates and summaries of each row.
+    """
     from modescope.core.files import check_output
     from modescope.core.models.storage import load_model
     from modescope.core.numbers import parse_number
@@ -60,7 +69,7 @@ def predicted_run(
 
         if readings is None:
             raise ModescopeError(f"{path} estimates from sensors. Give --readings FILE.csv.")
-        run = sensing.predict(model, readings, parameters)
+        run = sensing.predict(model, readings, parameters, extras)
     else:
         from modescope.core.cli import parametric
 

@@ -11,6 +11,7 @@ from modescope.core.models.sensing.estimate import Z_90, cell_deviation
 from modescope.core.models.sensing.model import SensorModel
 from modescope.core.models.sensing.probes import Probes
 from modescope.core.models.sensing.tracks import Tracks
+from modescope.core.parallel import one_blas_thread
 
 if TYPE_CHECKING:
     from modescope.core.models.sensing.study import SensorStudy
@@ -41,10 +42,15 @@ def std_scales(study: "SensorStudy", probes: Probes, model: SensorModel) -> dict
     filter's answer is added to that of the filter without the fold; otherwise it is judged on
     the frames held out of its training.
     """
+    with one_blas_thread():
+        return _std_scales(study, probes, model)
+
+
+def _std_scales(study: "SensorStudy", probes: Probes, model: SensorModel) -> dict[str, float]:
     space, random = study.space, np.random.default_rng(0)
     cases = left_out(study, probes)
     if model.network is not None and study.fitter.family is None:
-        cases = [(model.method, study.shred_split[1])]
+        cases = [(model.method, study.course().split[1])]
     elif study.validation is not None:
         cases.append((model.method, study.validation))
     logs = list(_logs(cases, probes, _LOGS))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from modescope.core.arrays import Array
-from modescope.core.data.frames import Frames, LazyFrames
+from modescope.core.data.frames import LazyFrames
 from modescope.core.data.run import Run
 from modescope.core.models.sensing.belief import Spread
 from modescope.core.models.sensing.flags import KINDS, Flag, describe
@@ -54,9 +54,7 @@ class Estimate:
 
     def frame(self, name: str, index: int) -> Array:
         """(N,) or (N, components): one field at one time, in its units."""
-        space = self.model.space
-        values = space.pods[name].inverse_transform(self.coefficients[name][index])
-        return values.reshape(space.shape(name))
+        return self.model.space.expand(name, self.coefficients[name][index])
 
     def std(self, name: str, index: int) -> Array:
         """The calibrated standard deviation of `frame`'s error, truncation included."""
@@ -118,13 +116,8 @@ class Estimate:
     def to_run(self, name: str = "estimate") -> Run:
         """A run with one frame per row, each computed when it is read."""
         space = self.model.space
-        shapes = {field: (len(self.times), *space.shape(field)) for field in space.fields}
-        frames: dict[str, Frames] = {
-            field: _Expanded(shape, self, field) for field, shape in shapes.items()
-        }
-        std: dict[str, Frames] = {
-            field: LazyFrames(shape, partial(self.std, field)) for field, shape in shapes.items()
-        }
+        frames = {field: Expanded(space, field, self.coefficients[field]) for field in space.fields}
+        std = {field: LazyFrames(frames[field].shape, partial(self.std, field)) for field in frames}
         messages = [flag.message for flag in self.flags]
         attributes: dict[str, str | float] = {
             "content": "prediction",
@@ -153,21 +146,23 @@ class Estimate:
 
 
 @dataclass(frozen=True, eq=False)
-class _Expanded:
+class Expanded:
     """Frames that are expanded a block at a time, which reads the modes once for all."""
 
-    shape: tuple[int, ...]
-    estimate: Estimate
+    space: Space
     name: str
+    coefficients: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.coefficients), *self.space.shape(self.name))
 
     def __getitem__(self, frames: slice, /) -> Array:
-        pod = self.estimate.model.space.pods[self.name]
-        values = pod.inverse_transform(self.estimate.coefficients[self.name][frames])
-        return values.reshape(-1, *self.shape[1:])
+        return self.space.expand(self.name, self.coefficients[frames])
 
 
 def cell_deviation(space: Space, name: str, scatter: Array) -> Array:
-    """The root of the variance that `scatter` (M, K) and truncation give to each entry of a frame."""
+    """The standard deviation that `scatter` (M, K) and truncation give to each entry of a frame."""
     modes = space.pods[name].modes_
     vectors = scatter[:, space.columns[name]].astype(modes.dtype)
     if len(vectors) > len(modes):

@@ -95,7 +95,7 @@ class Family:
         runs = between(scaled.astype(np.float32), positions)
         varying = tracks.parameters[:, np.ptp(tracks.parameters, axis=0) > 0]
         fineness = min(4, _ANCHOR_BYTES // runs.nbytes)
-        if varying.shape[1] == 1 and (np.diff(varying[:, 0]) > 0).all() and 0 < fineness:
+        if varying.shape[1] == 1 and (np.diff(varying[:, 0]) > 0).all() and fineness > 0:
             plan = _along_a_line(tracks, varying[:, 0], positions, runs, fineness)
         else:
             plan = _in_a_box(tracks, varying, positions, runs)

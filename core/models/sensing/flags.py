@@ -71,9 +71,9 @@ def _message(estimate: "Estimate", kind: str, sensor: int | None, rows: Array) -
             "order of the columns and the unit of time."
         )
     margin, advice = model.screen.margin[sensor], "Check its units and position."
-    if units in ("K", "") and -margin < value + _ZERO_CELSIUS - trained.min():
-        if value + _ZERO_CELSIUS < trained.max() + margin:
-            advice = f"It looks like Celsius for kelvin: if so, head its column '{name} [°C]'."
+    kelvin = value + _ZERO_CELSIUS
+    if units in ("K", "") and trained.min() - margin < kelvin < trained.max() + margin:
+        advice = f"It looks like Celsius for kelvin: if so, head its column '{name} [°C]'."
     return (
         f"{name} is out of range: it reads {value:g}, and the training runs {trained.min():g} to "
         f"{trained.max():g} {units}. It is ignored {when}. {advice}"

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate
 from math import prod
 
 import numpy as np
 
 from modescope.core.arrays import Array
+from modescope.core.data.dataset import Dataset
 from modescope.core.data.frames import CACHE_BYTES, frame_blocks
 from modescope.core.data.run import Run
 from modescope.core.errors import ModescopeError
@@ -40,14 +41,16 @@ class Probes:
         return np.where(np.isnan(stated), DEFAULT_NOISE * self.spans, stated)
 
     @property
+    def nominal_noise(self) -> Array:
+        """(S,) the same, but never zero."""
+        return np.asarray(np.hypot(self.noise, RESOLUTION * self.spans))
+
+    @property
     def noise_levels(self) -> Array:
         """(levels, S) what the noise may be: one level, unless a sensor states none."""
         unknown = np.array([sensor.noise is None for sensor in self.sensors])
         factors = np.array(_UNKNOWN_NOISE if unknown.any() else [1.0])
         return np.hypot(self.noise * factors[:, None] ** unknown, RESOLUTION * self.spans)
-
-    def with_noise(self, readings: Array, random: np.random.Generator) -> Array:
-        return np.asarray(readings + self.noise * random.standard_normal(readings.shape))
 
 
 class Reader:
@@ -56,7 +59,7 @@ class Reader:
     def __init__(self, reduction: Reduction) -> None:
         self.reduction = reduction
         self.dataset = reduction.dataset
-        self.entry = lru_cache(maxsize=4096)(self._entry)
+        self.site = lru_cache(maxsize=4096)(partial(locate, self.dataset))
         self._held: dict[str, dict[str, Array]] = {}
 
     def fits(self, name: str) -> bool:
@@ -88,13 +91,23 @@ class Reader:
             parts = [self.reduction.coefficients(run, name) @ modes + mean for run in runs]
         return np.concatenate(parts, dtype=float)
 
-    def read(self, runs: Sequence[Run], sensors: Sequence[Sensor], exact: bool) -> Array:
+    def read(
+        self,
+        runs: Sequence[Run],
+        sensors: Sequence[Sensor],
+        exact: bool,
+        sites: Array | None = None,
+    ) -> Array:
         """(frames, S) readings with bias and lag, but without noise."""
         if not 0 < len(sensors) <= MAX_SENSORS:
             raise ModescopeError(f"There are {len(sensors)} sensors. Use 1 to {MAX_SENSORS}.")
-        entries = np.array([self.entry(sensor) for sensor in sensors])
+        sites = np.array([self.site(sensor) for sensor in sensors]) if sites is None else sites
+        widths = [max(1, self.dataset.fields[sensor.field].components) for sensor in sensors]
+        entries = sites * widths + [sensor.component or 0 for sensor in sensors]
         readings = np.empty((sum(len(run.times) for run in runs), len(sensors)))
         for name in {sensor.field for sensor in sensors}:
+            if name not in self.reduction.pods:
+                raise ModescopeError(f"The field {name} has not been reduced. Include it.")
             mine = [at for at, sensor in enumerate(sensors) if sensor.field == name]
             readings[:, mine] = self.entries(runs, name, entries[mine], exact)
         for column, sensor in zip(readings.T, sensors, strict=True):
@@ -103,30 +116,27 @@ class Reader:
             column += sensor.bias
         return readings
 
-    def _entry(self, sensor: Sensor) -> int:
-        """Where a sensor reads in a flat frame of its field."""
-        mesh, info = self.dataset.mesh, self.dataset.field(sensor.field)
-        if sensor.field not in self.reduction.pods:
-            raise ModescopeError(f"Sensor {sensor}: the field has not been reduced. Include it.")
-        if len(sensor.position) != mesh.dimension:
-            raise ModescopeError(
-                f"Sensor {sensor}: give {mesh.dimension} coordinates, as the mesh."
-            )
-        if sensor.component not in (range(info.components) if info.components else [None]):
-            raise ModescopeError(
-                f"Sensor {sensor}: {sensor.field} is a vector. Name a component from 0 to "
-                f"{info.components - 1}, such as {sensor.field}[0]."
-                if info.components
-                else f"Sensor {sensor}: {sensor.field} is a scalar. Name no component."
-            )
-        site = mesh.nearest(sensor.position, info.location)
-        nearest = mesh.sites(info.location)[site]
-        if sensor.position != tuple(nearest) and not mesh.contains(sensor.position):
-            raise ModescopeError(
-                f"Sensor {sensor} is in a wall or outside the mesh. Move it into the domain: "
-                f"the nearest {info.location} is at {','.join(f'{x:.6g}' for x in nearest)}."
-            )
-        return site * max(1, info.components) + (sensor.component or 0)
+
+def locate(dataset: Dataset, sensor: Sensor) -> int:
+    """The cell or point that a sensor reads."""
+    mesh, info = dataset.mesh, dataset.field(sensor.field)
+    if len(sensor.position) != mesh.dimension:
+        raise ModescopeError(f"Sensor {sensor}: give {mesh.dimension} coordinates, as the mesh.")
+    if sensor.component not in (range(info.components) if info.components else [None]):
+        raise ModescopeError(
+            f"Sensor {sensor}: {sensor.field} is a vector. Name a component from 0 to "
+            f"{info.components - 1}, such as {sensor.field}[0]."
+            if info.components
+            else f"Sensor {sensor}: {sensor.field} is a scalar. Name no component."
+        )
+    site = mesh.nearest(sensor.position, info.location)
+    nearest = mesh.sites(info.location)[site]
+    if sensor.position != tuple(nearest) and not mesh.contains(sensor.position):
+        raise ModescopeError(
+            f"Sensor {sensor} is in a wall or outside the mesh. Move it into the domain: "
+            f"the nearest {info.location} is at {','.join(f'{x:.6g}' for x in nearest)}."
+        )
+    return site
 
 
 def lagged(runs: Sequence[Run], values: Array, response_time: float) -> Array:

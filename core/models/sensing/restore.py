@@ -1,8 +1,7 @@
 """Sensor models from the contents of a model file."""
 
-from typing import Any
-
 from modescope.core.models.sensing.belief import Method
+from modescope.core.models.sensing.ensemble import Ensemble
 from modescope.core.models.sensing.model import SensorModel
 from modescope.core.models.sensing.network import Network
 from modescope.core.models.sensing.ridge import DelayRidge
@@ -13,8 +12,16 @@ from modescope.core.models.sensing.trajectory import TrajectoryFilter
 from modescope.core.models.storage import Tree
 
 
-def from_tree(kind: str, tree: Tree) -> Any:
+def from_tree(kind: str, tree: Tree) -> SensorModel | Ensemble:
     space = Space.from_tree(tree["space"])
+    if kind != Ensemble.kind:
+        return _model(space, tree)
+    for member in tree["members"].values():
+        member["method"] |= tree["shared"]
+    return Ensemble(tuple(_model(space, member) for member in tree["members"].values()))
+
+
+def _model(space: Space, tree: Tree) -> SensorModel:
     method: Method
     if tree["method_name"] == TrajectoryFilter.name:
         method = TrajectoryFilter.from_tree(tree["method"])

@@ -52,6 +52,11 @@ class Space:
         width, components = len(self.pods[name].mean_), self.fields[name].components
         return (width // components, components) if components else (width,)
 
+    def expand(self, name: str, coefficients: Array) -> Array:
+        """Frames (..., N) or (..., N, components) from their coefficients (..., rank)."""
+        values = self.pods[name].inverse_transform(coefficients)
+        return values.reshape(*coefficients.shape[:-1], *self.shape(name))
+
     def average(self, name: str, values: Array) -> Array:
         """The volume averages (..., components or 1) of flat frames (..., N x components)."""
         weights = self.mesh.weights(self.fields[name].location)

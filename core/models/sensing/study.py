@@ -1,7 +1,7 @@
 """Everything about sensors on one dataset."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Literal, Protocol
 
@@ -9,10 +9,12 @@ import numpy as np
 
 from modescope.core.analysis import scores
 from modescope.core.arrays import Array
+from modescope.core.data.dataset import Dataset
 from modescope.core.data.run import Run
 from modescope.core.errors import ModescopeError
 from modescope.core.models.reduction import Reduction
 from modescope.core.models.sensing import calibration
+from modescope.core.models.sensing.course import Course
 from modescope.core.models.sensing.estimate import Estimate
 from modescope.core.models.sensing.family import Family
 from modescope.core.models.sensing.live import LiveFitter
@@ -45,6 +47,15 @@ class HasCoefficients(Protocol):
     def coefficients(self) -> dict[str, Array]: ...
 
 
+def require_plain(dataset: Dataset) -> None:
+    """Refuse data that sensor models do not serve."""
+    if dataset.mesh.toroidal:
+        raise ModescopeError(
+            f"{dataset.source} has toroidal planes, and sensor models need plain 2-D or 3-D data. "
+            "Use a parametric model for it."
+        )
+
+
 class SensorStudy:
     """Prepares a reduced dataset once, so that any sensors can then be tried in milliseconds.
 
@@ -62,11 +73,7 @@ class SensorStudy:
         method: Literal["auto", "filter", "ridge"] = "auto",
     ) -> None:
         self.reduction, self.dataset = reduction, reduction.dataset
-        if self.dataset.mesh.toroidal:
-            raise ModescopeError(
-                f"{self.dataset.source} has toroidal planes, and sensor models need plain 2-D or "
-                "3-D data. Use a parametric model for it."
-            )
+        require_plain(self.dataset)
         self.reader = Reader(reduction)
         self.runs = self.dataset.split("train") + self.dataset.split("validation")
         self._references: dict[str, dict[str, tuple[scores.Errors, scores.Errors, Array]]] = {}
@@ -90,14 +97,26 @@ class SensorStudy:
         fields = self.space.fields
         return min(fields, key=lambda f: (bool(fields[f].components), fields[f].units != "K"))
 
+    @property
+    def default_sensor(self) -> Sensor:
+        """A sensor of the `default_field`, to copy to other positions."""
+        info = self.space.fields[self.default_field]
+        position = tuple(self.dataset.mesh.sites(info.location)[0])
+        return Sensor(self.default_field, position, 0 if info.components else None)
+
     def prepare(self, name: str) -> None:
         """Load a field for sensors to read. The first sensor on it otherwise waits for this."""
         self.dataset.field(name)
         self.reader.hold(name)
 
-    def probes(self, sensors: Sequence[Sensor], exact: bool = False) -> Probes:
-        """The sensors, with their readings in the training and validation runs."""
-        readings = self.reader.read(self.runs, sensors, exact)
+    def probes(
+        self, sensors: Sequence[Sensor], exact: bool = False, sites: Array | None = None
+    ) -> Probes:
+        """The sensors, with their readings in the training and validation runs.
+
+        `sites`, the numbers of their cells or points, saves looking these up.
+        """
+        readings = self.reader.read(self.runs, sensors, exact, sites)
         spans = np.array([self.reader.span(sensor.field) for sensor in sensors])
         return Probes(tuple(sensors), readings, spans)
 
@@ -126,7 +145,9 @@ class SensorStudy:
         On a field too large for memory it learns from the readings of the POD approximation;
         `exact` reads the files instead.
         """
-        probes = self.probes(sensors, exact)
+        return self.live_model(self.probes(sensors, exact))
+
+    def live_model(self, probes: Probes) -> SensorModel:
         return SensorModel(
             self.space,
             probes.sensors,
@@ -149,9 +170,23 @@ class SensorStudy:
 
         preset: "default", "quick" or "paper". inputs: parameters that will be known in use.
         """
-        from modescope.core.models.sensing.shred import fit_shred
+        course, probes = self.course(preset, inputs), self.probes(sensors, exact=True)
+        progress(Progress(0, "Loading torch"))
+        from modescope.core.models.sensing.shred import train
 
-        return fit_shred(self, sensors, preset, seed, tuple(inputs), progress)
+        model = self.live_model(probes)
+        for report in train(course, probes, seed):
+            if report.network is not None:
+                model = replace(model, network=report.network)
+                if report.step == report.steps:
+                    _ = model.std_scales
+                report = replace(report, model=model)
+            progress(Progress(report.step / report.steps, "Training SHRED", report))
+        return model
+
+    def course(self, preset: str = "default", inputs: Sequence[str] = ()) -> Course:
+        names = self.space.parameter_names
+        return Course(self.fitter, self.validation, names, preset, tuple(inputs))
 
     def estimate(
         self,
@@ -195,18 +230,6 @@ class SensorStudy:
     def folds(self) -> list[tuple[LiveFitter, Tracks]]:
         return self.fitter.folds()
 
-    @cached_property
-    def shred_split(self) -> tuple[Tracks, Tracks]:
-        """The frames that a network learns from, and those that pick its best weights."""
-        if self.validation is not None:
-            return self.training, self.validation
-        fold = self.training.folds()
-        out = fold == fold.max()
-        if len(self.training) >= 3:
-            runs = np.unique(self.training.owner[out])
-            out = np.isin(self.training.owner, runs[::2])
-        return self.training.keep(out if out.all() else ~out), self.training.keep(out)
-
     def _choose(self, method: str) -> LiveFitter:
         tracks, columns = self.training, self.space.columns
         if method not in ("auto", "filter", "ridge"):
@@ -220,12 +243,10 @@ class SensorStudy:
                 "over the same stretch of time. Use the method ridge."
             )
         fitter, random = LiveFitter(tracks, columns, None), np.random.default_rng(0)
-        info = self.space.fields[self.default_field]
-        sites = self.dataset.mesh.sites(info.location)
-        component = 0 if info.components else None
+        like = self.default_sensor
+        sites = self.dataset.mesh.sites(self.space.fields[like.field].location)
         triplets = [
-            [Sensor(self.default_field, tuple(at), component) for at in random.choice(sites, 3)]
-            for _ in range(2)
+            [replace(like, position=at) for at in random.choice(sites, 3)] for _ in range(2)
         ]
         fitter.tune([self.probes(triplet) for triplet in triplets])
         return fitter

@@ -18,6 +18,8 @@ from modescope.core.models.parametric import ParametricModel, Surrogate
 from modescope.core.models.parametric.space import Parameters
 from modescope.core.models.reduction import Reduction
 
+_LARGEST = 1e35  # Beyond this, single precision cannot hold a value with its band.
+
 
 class RunComparison:
     """One quantity of one toroidal run, beside its truncations and the models' predictions."""
@@ -176,6 +178,8 @@ class LivePrediction:
         name, source, frame = quantity.field, MODEL_NAMES[model.kind], model.nearest_frame(time)
         estimate = model.mean(name, parameters, frame=frame)
         mean = quantity.scalar(estimate.value)
+        if not np.abs(mean).max() < _LARGEST:
+            return Picture(self.blank("Too far from the training runs"), [], ["", ""])
         limits = self._limits(quantity.mean_label, mean)
         std = None if estimate.std is None else quantity.scalar(estimate.std)
         spread = 1.0 if std is None else self._limit(f"± {quantity.mean_label}", std)
@@ -219,7 +223,7 @@ class LivePrediction:
         return plain.mean_layer("", values, self._limits(plain.mean_label, values))
 
     def _limits(self, key: str, values: Array) -> Array:
-        low, high = np.nan_to_num([values.min(), values.max()], posinf=0, neginf=0).tolist()
+        low, high = float(values.min()), float(values.max())
         held = self._held.get(key)
         if held is None or low < held[0] or high > held[1] or high - low < 0.5 * np.ptp(held):
             room = 0.1 * (high - low)

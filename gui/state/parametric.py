@@ -58,6 +58,8 @@ class Parametric(Feature):
         self.dials: list[Dial] = []
         self._forget_models()
         state.sources["Prediction from parameters"] = self.prediction
+        self.changed.connect(state.sources_changed)
+        self.query_changed.connect(state.sources_changed)
         state.dataset_changed.connect(self._forget_models)
 
     def to_tree(self) -> Tree:

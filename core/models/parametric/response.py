@@ -2,7 +2,7 @@
 
 The uncertainty is measured, not assumed. It is the error that the model makes, cell by cell, on
 the nearby training runs when each is left out, scaled by how much harder or easier the Gaussian
-process finds the query, and calibrated so that two standard deviations cover 95% of those errors.
+process finds the query, and calibrated so that it foretells the size of those same errors.
 """
 
 from collections.abc import Sequence
@@ -204,6 +204,8 @@ class Response:
                 physical - physical.mean(axis=0),
             )
         )
+        tail = expansion.tail[np.ix_(regression.runs, frames)].mean(axis=1) / count
+        miss = np.sqrt(miss**2 + tail * (1 if expansion.shift is None else norm**2))
         misses[regression.runs] = miss
         relative = float(np.mean(miss / np.maximum(norm, 0.05 * norm.mean() + 1e-300)))
         validation = Validation(relative, misses, float(spread.mean()))
@@ -223,11 +225,12 @@ class Response:
             scores = np.sqrt(squares[judged] / variance)
             # The likelihood of a Laplace law, which one badly missed run cannot dominate.
             cost = np.log(scores.mean()) + np.log(variance).mean() / 2
-            trials.append((cost, locality, float(np.quantile(scores, 0.95)) / 2))
+            trials.append((cost, locality, float(np.sqrt(np.pi / 2) * scores.mean())))
         _, locality, factor = min(trials)
-        # The kernels were chosen on these same errors, which makes them a little too small.
-        optimism = np.sqrt(1 + (2 * inputs.shape[1] + 2) / len(regression.kriging.sites))
-        calibration = float(np.clip(factor, 0.7, 3) * optimism)
+        # The kernels were chosen on these same errors, which makes them too small: the more so,
+        # the more there was to choose and the fewer patterns the errors have.
+        optimism = np.sqrt(1 + (2 * inputs.shape[1] + 2) / _independent(errors[judged]) ** 2)
+        calibration = float(np.clip(factor, 0.8, 3) * optimism)
         return replace(self, validation=validation, locality=locality, calibration=calibration)
 
     def to_tree(self) -> Tree:
@@ -272,6 +275,13 @@ def _targets(expansion: Expansion, runs: Array, frames: Array) -> Array:
     """(runs, any) orthonormal coordinates of whole runs."""
     block = expansion.coefficients[np.ix_(runs, frames[_evenly(len(frames), 200)])]
     return np.asarray(block @ expansion.metric).reshape(len(runs), -1)
+
+
+def _independent(rows: Array) -> float:
+    """How many different directions `rows` point in: the participation ratio of their cosines."""
+    directions = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300)
+    cosines = directions @ directions.T
+    return float(np.trace(cosines) ** 2 / (cosines**2).sum())
 
 
 def _evenly(count: int, most: int) -> Array:

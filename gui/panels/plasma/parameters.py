@@ -146,8 +146,11 @@ print("lowest:", estimate.value.min(), "highest:", estimate.value.max())
             model, feature.query, quantity, line, state.time, state.run, reference
         )
         self.maps.draw(picture.layers)
-        for plot, chart in zip(self.plots, picture.charts, strict=False):
-            plot.draw(chart)
+        for number, plot in enumerate(self.plots):
+            if picture.charts:
+                plot.draw(picture.charts[number])
+            else:
+                plot.say("Profile", "")
         for caption, text in zip(self.captions, picture.captions, strict=True):
             caption.setText(text)
 

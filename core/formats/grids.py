@@ -73,10 +73,11 @@ def cell_mesh(
     count = len(cells) if offsets is None else len(offsets) - 1
     check_size(path, count)
     if points.shape[1] == 3 and offsets is None:
-        if cells.shape[1] not in _SOLIDS:
+        corners = cells.shape[1]
+        if corners not in _SOLIDS:
             raise ModescopeError(f"{path} holds a curved surface. Give a plane or a volume mesh.")
-        offsets = np.arange(count + 1) * cells.shape[1]
-        cells, types = cells.ravel(), np.full(count, _SOLIDS[cells.shape[1]], np.uint8)
+        offsets = np.arange(count + 1) * corners
+        cells, types = cells.ravel(), np.full(count, _SOLIDS[corners], np.uint8)
     points, cells = points.astype(float), cells.astype(np.int64)
     try:
         bare = Mesh(points, cells, np.ones(count), offsets, types)
@@ -95,5 +96,5 @@ def cell_mesh(
 def spanned_axes(points: Array) -> list[int]:
     """All axes of `points`, less the one along which a flat 3-D cloud has no extent."""
     extent = np.ptp(points, axis=0)
-    flat = np.flatnonzero(extent <= 1e-9 * extent.max())[-1:] if len(extent) == 3 else []
-    return [axis for axis in range(len(extent)) if axis not in flat]
+    flat = np.flatnonzero(extent <= 1e-9 * extent.max())[-1:]
+    return [axis for axis in range(len(extent)) if axis not in flat or len(extent) == 2]

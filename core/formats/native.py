@@ -220,7 +220,7 @@ def write_dataset(
     with atomic_output(folder, overwrite) as draft:
         write_mesh(draft / MESH_FILE, dataset.mesh)
         count = len(dataset.runs)
-        elsewhere = mapper(_write_into, dataset.runs, draft, compress) if mapper else None
+        elsewhere = iter(mapper(_write_into, dataset.runs, draft, compress)) if mapper else None
         for order, run in enumerate(dataset.runs):
             step = stage(progress, order / count, (order + 1) / count, f"Writing {run.name}")
             if elsewhere is None:

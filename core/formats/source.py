@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -122,16 +123,16 @@ class SourceField:
 
 def one_by_one(frame: Callable[[int], Array]) -> Callable[[Array], Array]:
     """A `SourceField.read` for formats that store each frame apart."""
+    return partial(_stack, frame)
 
-    def read(numbers: Array) -> Array:
-        first = frame(int(numbers[0]))
-        block = np.empty((len(numbers), *first.shape), first.dtype)
-        block[0] = first
-        for row, number in enumerate(numbers[1:], 1):
-            block[row] = frame(int(number))
-        return block
 
-    return read
+def _stack(frame: Callable[[int], Array], numbers: Array) -> Array:
+    first = frame(int(numbers[0]))
+    block = np.empty((len(numbers), *first.shape), first.dtype)
+    block[0] = first
+    for row, number in enumerate(numbers[1:], 1):
+        block[row] = frame(int(number))
+    return block
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +187,7 @@ def narrow(run: Run, options: ImportOptions) -> Run:
 
     def cut(group: Mapping[str, Frames]) -> dict[str, Frames]:
         def source(frames: Frames) -> SourceField:
-            return SourceField(FieldInfo(), frames.shape[1:], lambda n: read_rows(frames, n))
+            return SourceField(FieldInfo(), frames.shape[1:], partial(read_rows, frames))
 
         return {n: _WindowFrames(source(group[n]), numbers, options.single) for n in kept(group)}
 

@@ -118,7 +118,7 @@ def _stated_time(path: Path) -> float | None:
     try:
         if path.suffix.lower() == ".vtk":
             data = _load(_Step(0, (path,))).field_data
-            times = next((data[key] for key in ("TimeValue", "TIME") if key in data), ())
+            times: Any = next((data[key] for key in ("TimeValue", "TIME") if key in data), ())
         else:
             from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline as flow
 
@@ -145,7 +145,8 @@ def _reader(path: Path) -> Iterator[Any]:
             pyvista.vtk_verbosity("off"),
             pyvista.VtkErrorCatcher(send_to_logging=False, emit_warnings=False) as caught,
         ):
-            yield pyvista.get_reader(path, ".xdmf" if path.suffix.lower() in XDMF else None)
+            suffix = ".xdmf" if path.suffix.lower() in XDMF else path.suffix.lower()
+            yield pyvista.get_reader(path, suffix)  # type: ignore[no-untyped-call]
         if caught.events:
             raise ValueError(str(caught.events[0].alert).strip().splitlines()[0][:200])
     except ModescopeError:
@@ -201,13 +202,12 @@ def _signature(grid: Any) -> tuple[int, int, int]:
 
 def _mesh(path: Path, source: Any) -> tuple[Mesh, list[int], Array | slice]:
     """The mesh, the axes that it spans, and which cells it keeps: those of full dimension."""
-    from vtkmodules.vtkCommonDataModel import vtkCellTypes
-
     grid = source.cast_to_unstructured_grid()
     points, types = np.array(grid.points, float), np.array(grid.celltypes)
-    starts, corners = np.array(grid.offset), np.array(grid.cell_connectivity)
+    starts, corners = np.array(grid.GetCells().GetOffsetsArray()), np.array(grid.cell_connectivity)
     axes, sizes = spanned_axes(points), np.diff(starts)
-    full = [kind for kind in np.unique(types) if vtkCellTypes.GetDimension(int(kind)) == len(axes)]
+    examples = np.unique(types, return_index=True)[1]
+    full = [types[cell] for cell in examples if grid.get_cell(cell).dimension == len(axes)]
     kept = np.isin(types, full)
     for kind, swaps in ((_PIXEL, [2]), (_VOXEL, [2, 6])):
         swapped = (starts[:-1][types == kind, None] + swaps).ravel()

@@ -40,6 +40,7 @@ class Source:
     kind: str
     path: Path
     files: tuple[Path, ...] = ()
+    one_of_many: bool = False
 
 
 def discover(paths: Sequence[Path], progress: Report = ignore) -> list[Source]:
@@ -202,7 +203,7 @@ def _bundles(folder: Path, files: list[Path]) -> list[Source]:
     shared = tuple(file for file in files if file not in runs)
     if not runs:
         return [Source("arrays", files[0] if len(files) == 1 else folder, shared)]
-    return [Source("arrays", file, (*shared, file)) for file in runs]
+    return [Source("arrays", file, (*shared, file), True) for file in runs]
 
 
 def _has_fields(path: Path) -> bool:

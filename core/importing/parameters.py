@@ -145,11 +145,11 @@ def from_table(path: PathLike, runs: Mapping[str, Path]) -> tuple[Columns, dict[
     listed = [row[key] for row in rows]
     if not all(name for column, name in enumerate(table.header) if column != key):
         raise ModescopeError(f"{path} has no header. Name each column in the row above it.")
-    for run in runs:
-        if listed.count(run) != 1:
+    for wanted in runs:
+        if listed.count(wanted) != 1:
             raise ModescopeError(
-                f"{path} has {listed.count(run)} rows for the run {run}. Give each run one row, "
-                "with its name in a column of its own."
+                f"{path} has {listed.count(wanted)} rows for the run {wanted}. Give each run one "
+                "row, with its name in a column of its own."
             )
     columns: Columns = {}
     splits: dict[str, str] = {}

@@ -16,6 +16,7 @@ from modescope.core.files import PathLike
 from modescope.core.formats import native
 from modescope.core.formats.arrays.reader import arrays_in, read_arrays
 from modescope.core.formats.arrays.roles import Role, assign_roles
+from modescope.core.formats.arrays.store import Stored
 from modescope.core.formats.bout.reader import read_output
 from modescope.core.formats.equilibrium import with_geqdsk
 from modescope.core.formats.gbs.reader import read_results
@@ -68,9 +69,9 @@ class Survey:
         return {name: {**self.candidates.get(name, {}), **typed.get(name, {})} for name in names}
 
     def dataset(self, options: ImportOptions, source: str = "") -> Dataset:
-        for run, problem in self.problems.items():
-            if run not in options.skip:
-                others = f" (--skip {run} leaves this run out.)" * bool(self.runs)
+        for name, problem in self.problems.items():
+            if name not in options.skip:
+                others = f" (--skip {name} leaves this run out.)" * bool(self.runs)
                 raise ModescopeError(problem + others)
         names = [run.name for run in self.runs]
         for name in set(options.parameters) - {*names, *options.skip}:
@@ -169,7 +170,7 @@ def _read(source: Source, options: ImportOptions) -> Iterator[Simulation]:
     elif source.kind == "vtk":
         yield read_series(source.files, options)
     elif source.kind == "arrays":
-        yield from read_arrays(source.path, arrays_in(source.files, source.path), options)
+        yield from read_arrays(source.path, _arrays(source), options)
     else:
         mesh, whole = (
             native.read_mesh(source.path),
@@ -181,10 +182,14 @@ def _read(source: Source, options: ImportOptions) -> Iterator[Simulation]:
             yield Simulation(mesh, narrow(run, options), Dataset(mesh, [run]).fields)
 
 
+def _arrays(source: Source) -> dict[str, Stored]:
+    return arrays_in(source.files, source.path if source.one_of_many else None)
+
+
 def _roles(source: Source, options: ImportOptions) -> dict[str, Role]:
     if source.kind != "arrays":
         return {}
-    return assign_roles(arrays_in(source.files, source.path), options.axes)
+    return assign_roles(_arrays(source), options.axes)
 
 
 def _labels(sources: Sequence[Source]) -> list[str]:

@@ -223,7 +223,7 @@ def _unstack(
 def _parameters(
     path: Path, arrays: Mapping[str, Stored], roles: Mapping[str, Role], count: int
 ) -> dict[str, Array]:
-    parameters = {}
+    parameters: dict[str, Array] = {}
     for name, role in roles.items():
         if role.kind != "parameter":
             continue

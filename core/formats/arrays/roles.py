@@ -151,7 +151,9 @@ def _spatial_layouts(
     if len(lines.get("x", ())) == 2:
         return [{"i": lines["x"][:1], "j": lines["x"][1:]}]
     # Coordinates may be those of the cells' edges, which are one more.
-    box = {axis: (shape[0], shape[0] - 1) for axis, shape in lines.items() if shape}
+    box: dict[str, tuple[int, ...]] = {
+        axis: (shape[0], shape[0] - 1) for axis, shape in lines.items() if shape
+    }
     scattered = len(box) > 1 and len(set(box.values())) == 1
     return [box] * bool(box) + [{"site": shapes.get("x", ())}] * scattered
 

@@ -3,7 +3,7 @@
 import os
 import re
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -126,23 +126,11 @@ class Case:
         if not self.contents[time][name]:
             return internal_field(self.path / time / name, n_cells)
         whole = np.empty(0)
-        for rank, cells in zip(self.ranks, self._addressing, strict=True):
+        for rank, cells in zip(self.ranks, _addressing(self), strict=True):
             piece = internal_field(rank / time / name, len(cells))
             whole = whole if whole.size else np.empty((n_cells, *piece.shape[1:]))
             whole[cells] = piece
         return whole
-
-    @cached_property
-    def _addressing(self) -> list[Array]:
-        files = [rank / "constant/polyMesh/cellProcAddressing" for rank in self.ranks]
-        cells = [FoamFile(file).next_list("label") for file in files]
-        if not np.array_equal(np.sort(np.concatenate(cells)), np.arange(self.poly.mesh.n_cells)):
-            raise ModescopeError(
-                f"{self.path}: its {len(cells)} processor folders do not cover the mesh exactly "
-                "once. Copy the missing ones, or remove those of an older decomposition."
-            )
-        # Ranks number their cells alike in every run; four bytes keep a large scan small.
-        return [piece.astype(np.int32) for piece in cells]
 
     @cached_property
     def inputs(self) -> dict[str, float]:
@@ -173,7 +161,7 @@ class Case:
         # Kinematic cases often hold a placeholder of 1.
         return stated if stated and stated != 1 else None
 
-    @cached_property
+    @property
     def geopotential(self) -> Array:
         """(cells,) gh = g.x + |g| hRef in m^2/s^2, as OpenFOAM has it in p = p_rgh + rho gh."""
         if "g/value.x" not in self.inputs:
@@ -195,6 +183,19 @@ class Case:
                 "Give it with --density."
             )
         return density * self.geopotential
+
+
+@lru_cache(maxsize=2)  # runs are read in turn, and keeping this for each would grow with the scan
+def _addressing(case: Case) -> list[Array]:
+    """The number in the whole mesh of each rank's cells."""
+    files = [rank / "constant/polyMesh/cellProcAddressing" for rank in case.ranks]
+    cells = [FoamFile(file).next_list("label") for file in files]
+    if not np.array_equal(np.sort(np.concatenate(cells)), np.arange(case.poly.mesh.n_cells)):
+        raise ModescopeError(
+            f"{case.path}: its {len(cells)} processor folders do not cover the mesh exactly "
+            "once. Copy the missing ones, or remove those of an older decomposition."
+        )
+    return cells
 
 
 def _collect(file: FoamFile, dictionary: Entry, prefix: str, found: dict[str, float]) -> None:

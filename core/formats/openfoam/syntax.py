@@ -138,7 +138,7 @@ class FoamFile:
 
     def expand(self, words: list[str], depth: int = 0) -> list[str]:
         """`words` with each `$name` replaced by that entry of this file or of one it includes."""
-        expanded = []
+        expanded: list[str] = []
         for word in words:
             entry = self._visible.get(word.strip("${}:/")) if word[0] == "$" else None
             follow = entry is not None and depth < _MAX_NESTING and len(expanded) < 100

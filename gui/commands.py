@@ -37,6 +37,7 @@ def build_menus(window: "MainWindow") -> dict[str, QAction]:
         "&File": [
             ("Open folder…", "Ctrl+O", window.open_folder),
             ("Open file or project…", "Ctrl+Shift+O", window.open_file),
+            ("Import…", "Ctrl+I", lambda: window.import_data()),
         ],
         "&Edit": [],
         "&View": [("Dark theme", "Ctrl+D", window.toggle_theme)],

@@ -18,6 +18,9 @@ class SelectionBar(QWidget):
         self.run.setMaximumWidth(260)
         self.field.setMaximumWidth(160)
         self.k = Slider("Rank k")
+        policy = self.k.sizePolicy()
+        policy.setRetainSizeWhenHidden(True)
+        self.k.setSizePolicy(policy)
         self.setLayout(
             row("Run", self.run, " Field", self.field, self.component, " ", (self.k, 1), margin=4)
         )

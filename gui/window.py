@@ -7,6 +7,7 @@ from PySide6.QtCore import QByteArray, QSize
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QApplication, QMainWindow, QStackedWidget
 
+from modescope.core.opening import needs_import
 from modescope.core.project import SUFFIX
 from modescope.gui.commands import build_menus
 from modescope.gui.controls import SelectionBar, TimeBar
@@ -46,6 +47,8 @@ class MainWindow(QMainWindow):
         state.theme_changed.connect(self._apply_theme)
         state.warned.connect(self.banner.tell)
         state.jobs.failed.connect(self.banner.tell)
+        for dock in self.workspace.docks.values():
+            dock.settled.connect(self._offer_rank)
         self.document.changed.connect(self._update_title)
         self.document.data_moved.connect(self._offer_relink)
         state.set_theme("dark" if settings().value("theme") == "dark" else "light")
@@ -55,9 +58,22 @@ class MainWindow(QMainWindow):
         self._offer_draft()
 
     def open(self, *sources: str) -> None:
-        """Open a sample, a project or data."""
+        """Open a sample, a project or a dataset; anything else goes to the import dialog."""
         self.banner.hide()
-        self.document.open(sources[0])
+        if len(sources) > 1 or (
+            not sources[0].lower().endswith(SUFFIX) and needs_import(sources[0])
+        ):
+            self.import_data(*sources)
+        else:
+            self.document.open(sources[0])
+
+    def import_data(self, *sources: str) -> None:
+        from modescope.gui.importer.dialog import ImportDialog
+
+        if not sources and (path := ask_to_open(self, "Import a scan")):
+            sources = (str(path),)
+        if sources:
+            ImportDialog(self, self.state, sources, self.document.open).show()
 
     def open_folder(self) -> None:
         if path := ask_to_open(self, "Open a scan"):
@@ -125,6 +141,10 @@ class MainWindow(QMainWindow):
     def _apply_theme(self) -> None:
         self.state.theme.apply(self)
         self.commands["Dark theme"].setChecked(self.state.theme.name == "dark")
+
+    def _offer_rank(self) -> None:
+        docks = self.workspace.docks.values()
+        self.selection_bar.k.setVisible(any(dock.shown and dock.entry.uses_rank for dock in docks))
 
     def _update_title(self) -> None:
         self.setWindowTitle(f"{self.document.name}[*] – Modescope")

@@ -1,6 +1,6 @@
 """The docks that hold the panels."""
 
-from PySide6.QtCore import QByteArray, Qt, QTimer
+from PySide6.QtCore import QByteArray, Qt, QTimer, Signal
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QWidget
 
 from modescope.gui.panels.base import Panel
@@ -12,6 +12,8 @@ _DATA_WIDTH = 270
 
 class Dock(QDockWidget):
     """Makes its panel when first shown. Among tabs it needs no title bar of its own."""
+
+    settled = Signal()
 
     def __init__(self, entry: Entry, state: State, workspace: QMainWindow) -> None:
         super().__init__(entry.title, workspace)
@@ -54,6 +56,7 @@ class Dock(QDockWidget):
             self.setWidget(self.panel)
         if self.panel is not None:
             self.panel.set_shown(self.shown)
+        self.settled.emit()
 
 
 class Workspace(QMainWindow):

@@ -37,13 +37,13 @@ class Driver:
                 return
             time.sleep(0.002)
 
-    def wait(self, condition, timeout=120):
+    def wait(self, condition, timeout=90):
         end = time.monotonic() + timeout
         while not condition():
             assert time.monotonic() < end, "timed out"
             self.pump(0.005)
 
-    def settle(self, timeout=120):
+    def settle(self, timeout=90):
         """Wait until no job runs and every shown panel is drawn."""
 
         def idle():

@@ -91,13 +91,15 @@ def suggest_rank(reduction: Reduction, name: str) -> int:
     snapshots keep 99.9% of their energy.
     """
     pod = reduction.pods[name]
-    curve = projection_curve(reduction, name, "validation", "physical")
+    curve = None
+    if name in reduction.projections:
+        curve = projection_curve(reduction, name, "validation", "physical")
     if curve is None:
         enough = pod.discarded_energy() <= 1e-3
     else:
         enough = curve <= curve[-1] + 0.05 * (curve[0] - curve[-1])
     rank = int(enough.argmax()) + 1 if enough.any() else len(enough)
-    return max(1, min(rank, int(pod.resolved_.sum())))
+    return rank if pod.provisional_ else max(1, min(rank, int(pod.resolved_.sum())))
 
 
 def _measures(reduction: Reduction, run: Run, name: str, squared: Array) -> Errors:

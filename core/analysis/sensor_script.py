@@ -25,7 +25,7 @@ def sensor_script(
     ]
     lines = ["study = SensorStudy(reduction)"]
     if isinstance(model, Ensemble):
-        imports[0] += ", fit_ensemble"
+        imports.append("from modescope.core.models.sensing.ensemble import fit_ensemble")
         lines += ["groups = [", *(f"    {member.sensors!r}," for member in model.members), "]"]
         lines += ["model = fit_ensemble(study, groups)"]
     else:
@@ -49,7 +49,8 @@ def sensor_script(
     else:
         lines += [
             f"run = dataset.run({outcome.run.name!r})",
-            f"outcome = sensor_views.simulated(study, model, run, noisy={noisy}, off={off}, known={known})",
+            f"options = dict(noisy={noisy}, off={off}, known={known})",
+            "outcome = sensor_views.simulated(study, model, run, **options)",
             "for field, score in outcome.score.items():",
             "    for measure in scores.MEASURES:",
             "        errors = score.errors, score.floor, score.baseline",

@@ -88,7 +88,7 @@ def summaries(outcome: Outcome) -> list[tuple[Summary, Array | None]]:
 
 
 def first_sensors(study: SensorStudy, count: int = 3) -> tuple[Sensor, ...]:
-    """Sensors to start from: in each stretch of the mesh's long side, where the field varies most.
+    """Sensors to start from: in stretches along the mesh's long side, where the field varies most.
 
     Only cells away from the walls count, so that the markers are easy to see and to grab.
     """
@@ -100,6 +100,6 @@ def first_sensors(study: SensorStudy, count: int = 3) -> tuple[Sensor, ...]:
     share = (sites - mesh.bounds[0]) / np.ptp(mesh.bounds, axis=0)
     along = share[:, np.ptp(mesh.bounds, axis=0).argmax()]
     variance = np.where((abs(share - 0.5) < 0.4).all(axis=1), 1, 1e-6) * (variance + 1e-30)
-    stretches = np.array_split(np.argsort(along, kind="stable"), count)
+    stretches = np.array_split(np.argsort(along, kind="stable"), 2 * count + 1)[1::2]
     chosen = [stretch[variance[stretch].argmax()] for stretch in stretches if len(stretch)]
     return tuple(Sensor(name, tuple(sites[i]), 0 if info.components else None) for i in chosen)

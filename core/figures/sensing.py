@@ -82,7 +82,9 @@ def error_chart(
     # The first frames, which all runs share, are matched to rounding level and would set the scale.
     later = np.concatenate([curve.y[len(times) // 10 :] for curve in curves])
     later = later[later > 0]
-    limits = (float(later.min()), float(later.max())) if later.size else None
+    limits = (
+        (float(max(later.min(), 1e-3 * later.max())), float(later.max())) if later.size else None
+    )
     return Chart(f"Error of {name}", _time_axis(outcome), label, curves, log_y=True, y_range=limits)
 
 

@@ -18,6 +18,7 @@ class Entry:
     offered: Callable[[Dataset], bool] = lambda _: True
     prominence: int = 0
     """Of the panels offered, the most prominent starts in front."""
+    uses_rank: bool = False
 
     def make(self, state: State) -> Panel:
         module, name = self.where.split(":")
@@ -45,11 +46,14 @@ def has_solver(dataset: Dataset) -> bool:
 
 PANELS = (
     Entry("Data", "data:DataPanel"),
-    Entry("Spectrum", "spectrum:SpectrumPanel"),
-    Entry("Reconstruction", "reconstruction:ReconstructionPanel", prominence=1),
-    Entry("Profiles", "plasma.profiles:ProfilesPanel", lambda data: data.mesh.toroidal),
+    Entry("Spectrum", "spectrum:SpectrumPanel", uses_rank=True),
+    Entry("Reconstruction", "reconstruction:ReconstructionPanel", prominence=1, uses_rank=True),
+    Entry("Sensors", "sensors.panel:SensorsPanel", has_histories, prominence=3),
+    Entry(
+        "Profiles", "plasma.profiles:ProfilesPanel", lambda data: data.mesh.toroidal, uses_rank=True
+    ),
     Entry("Parameters", "plasma.parameters:ParametersPanel", has_parameters),
     Entry("Restart", "plasma.restart:RestartPanel", has_parameters),
     Entry("Verify", "plasma.verify:VerifyPanel", has_solver),
-    Entry("3-D", "solid:SolidPanel"),
+    Entry("3-D", "solid:SolidPanel", uses_rank=True),
 )

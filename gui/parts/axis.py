@@ -20,7 +20,7 @@ class Axis(pg.AxisItem):  # type: ignore[misc]
         low, high = sorted((low, high))
         if not math.isfinite(high - low) or high == low:
             return []
-        room = max(2.2, size / (26 if self.orientation in ("left", "right") else 70))
+        room = max(2.2, size / (26 if self.orientation in ("left", "right") else 52))
         if not self.logMode:
             step = round_up((high - low) / room)
             if len(_multiples(step, low, high)) < 2:  # One tick gives no scale.

@@ -40,7 +40,10 @@ def table_entries(values: Array, scale: Scale) -> Array:
 
 
 class ColourBar:
-    """A strip of colours with its axis, to the right of a plot or below it."""
+    """A strip of colours with its axis, to the right of a plot or below it.
+
+    Beside a low map there is no room for a label; the map puts it in its heading.
+    """
 
     def __init__(self, plot: pg.PlotItem, below: bool) -> None:
         self.below, self._plot = below, plot
@@ -55,7 +58,7 @@ class ColourBar:
             self.axis.setHeight(36)
         else:
             self._strip.setFixedWidth(12)
-            self.axis.setWidth(66)
+            self.axis.setWidth(50)
         plot.layout.setColumnFixedWidth(3, 8)
         plot.layout.setRowFixedHeight(4, 8 * below)
         plot.layout.addItem(self._strip, *((5, 1) if below else (2, 4)))
@@ -72,7 +75,8 @@ class ColourBar:
             self._image.setLookupTable(colour_table(scale.colours))
             self.axis.setLogMode(scale.log)
             self.axis.setRange(*(np.log10(scale.limits) if scale.log else scale.limits))
-            self.axis.setLabel(escape(scale.label))
+            if self.below:
+                self.axis.setLabel(escape(scale.label))
 
 
 class ScaleDialog(QDialog):

@@ -67,7 +67,9 @@ class Comparison:
 
 
 def percent(value: float) -> str:
-    return "–" if math.isnan(value) else f"{100 * value:.3g}%" if value < 9.9 else ">990%"
+    if math.isnan(value):
+        return "–"
+    return "<0.01%" if value < 1e-4 else ">990%" if value > 9.9 else f"{100 * value:.3g}%"
 
 
 def in_units(value: float, units: str, digits: int = 3) -> str:
@@ -79,15 +81,3 @@ def describe_errors(errors: Errors, snapshot: int, units: str) -> str:
         f"{in_units(errors.physical[snapshot], units)} RMS, {percent(errors.relative[snapshot])} "
         f"relative L2, {percent(errors.fluctuation[snapshot])} of the fluctuation"
     )
-
-
-def error_cells(errors: Errors, units: str) -> list[str]:
-    """The means over time, under `ERROR_HEADINGS`."""
-    return [
-        percent(errors.mean("relative")),
-        in_units(errors.mean("physical"), units),
-        percent(errors.mean("fluctuation")),
-    ]
-
-
-ERROR_HEADINGS = ["relative L2", "RMS", "of fluctuation"]

@@ -18,11 +18,12 @@ from modescope.core.progress import Report
 from modescope.gui.parts.colours import ColourBar, ScaleDialog, colour_table, table_entries
 from modescope.gui.parts.plot_card import PlotCard
 from modescope.gui.parts.saving import save
-from modescope.gui.parts.widgets import column
+from modescope.gui.parts.widgets import Label, column
 from modescope.gui.state.state import State
 
+_AXIS_PIXELS = 28
 # What axes, title and colour bar take from a map, with the bar beside it and below it.
-_MARGIN_PIXELS = {False: np.array([150, 65]), True: np.array([75, 120])}
+_MARGIN_PIXELS = {False: np.array([134, 65]), True: np.array([75, 120])}
 
 
 class FieldMap(PlotCard):
@@ -33,6 +34,9 @@ class FieldMap(PlotCard):
         self._group = group
         self.layer: Layer | None = None
         self.values: Array | None = None
+        self._quantity = Label()
+        self._quantity.setContentsMargins(8, 0, 2, 0)
+        self.heading.insertWidget(1, self._quantity)
         self.image = pg.ImageItem()
         self.bar = ColourBar(self.plot, below=False)
         self.walls, self._shadow, self.separatrix = (QGraphicsPathItem() for _ in range(3))
@@ -43,7 +47,6 @@ class FieldMap(PlotCard):
         self.plot.vb.setAspectLocked()
         self.plot.vb.disableAutoRange()
         self.plot.getAxis("left").setWidth(56)
-        self.plot.getAxis("bottom").setHeight(32)
         self.plot.setContentsMargins(0, 7, 0, 0)
         self.view.setRenderHint(QPainter.RenderHint.Antialiasing)
         self.restyle()
@@ -54,6 +57,12 @@ class FieldMap(PlotCard):
         self.walls.setPen(pg.mkPen(self.state.theme.faint))
         self.separatrix.setPen(pg.mkPen("w"))
         self._shadow.setPen(pg.mkPen(0, 0, 0, 110, width=3))
+
+    def show_bottom_axis(self, labelled: bool) -> None:
+        axis = self.plot.getAxis("bottom")
+        axis.setStyle(showValues=labelled)
+        axis.label.setOpacity(labelled)
+        axis.setHeight(6 + _AXIS_PIXELS * labelled)
 
     def place_bar(self, below: bool) -> None:
         if below != self.bar.below:
@@ -69,18 +78,20 @@ class FieldMap(PlotCard):
             self.label_axis(side, with_units(name, canvas.mesh.units))
 
     def paint_layer(self, raster: Raster) -> None:
-        if self.layer is None or self.values is None:
-            self.image.hide()
+        self.image.setVisible(self.values is not None)
+        if self.layer is None:
             return
         scale = self.state.scales.get(self.layer.scale.key, self.layer.scale)
+        self.bar.set(scale)
+        self._quantity.setText("" if self.bar.below else scale.label)
+        if self.values is None:
+            return
         if len(self.values) < raster.cells.size:
             entries = np.append(table_entries(self.values, scale), np.uint8(0)).take(raster.cells)
         else:
             entries = table_entries(self.values.take(raster.cells), scale) * (raster.cells >= 0)
         self.image.setImage(entries, autoLevels=False, lut=colour_table(scale.colours))
         self.image.setRect(QRectF(*raster.bounds[0], *np.ptp(raster.bounds, axis=0)))
-        self.image.show()
-        self.bar.set(scale)
 
     def content(self) -> Maps | None:
         return self._group.content()
@@ -205,7 +216,12 @@ class FieldMaps(QWidget):
         stacked, below = max([(True, False), (False, False), (False, True)], key=magnification)
         direction = QBoxLayout.Direction
         self._box.setDirection(direction.TopToBottom if stacked else direction.LeftToRight)
-        for each in self.maps:
+        for number, each in enumerate(self.maps):
+            # Stacked maps share the lowest one's axis, and all keep the same height for the picture.
+            labelled = not stacked or each is self.maps[-1]
+            each.show_bottom_axis(labelled)
+            height = (self.height() - _AXIS_PIXELS) // count
+            self._box.setStretch(number, max(1, height + _AXIS_PIXELS * labelled))
             each.place_bar(below)
             each.paint_layer(self._raster)
 

@@ -129,7 +129,7 @@ class LinePlot(PlotCard):
             self.plot.vb.addItem(item, ignoreBounds=True)
         for side, log in (("bottom", chart.log_x), ("left", chart.log_y)):
             self.plot.getAxis(side).setLogMode(log)
-            self.plot.getAxis(side).setStyle(showValues=bool(chart.curves))
+            self.plot.getAxis(side).setVisible(bool(chart.curves))
         entries = [
             (theme.colour(curve.colour).name(), _GLYPHS[curve.style], curve.name)
             for curve in chart.curves
@@ -154,7 +154,7 @@ class LinePlot(PlotCard):
             item = pg.PlotCurveItem(
                 pen=pg.mkPen(colour, width=width, style=_PEN_STYLES[curve.style])
             )
-            item.setSegmentedLineMode("on" if width > 1 else "off")
+            item.setSegmentedLineMode("on" if width > 1 and len(curve.x) > 200 else "off")
         colour.setAlpha(55)
         band = QGraphicsPathItem()
         band.setPen(Qt.PenStyle.NoPen)

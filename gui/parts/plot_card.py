@@ -43,7 +43,7 @@ class PlotCard(QFrame):
         self._labels: dict[str, str] = {}
         self._more = QToolButton(autoRaise=True)
         self._more.setToolTip("Save, copy or reset this plot")
-        self._more.setFixedSize(22, 16)
+        self._more.setFixedSize(22, 18)
         self._more.clicked.connect(self._open_menu)
         self.heading = row((self.title, 1), self._more)
         self.box = column(self.heading, (self.view, 1), margin=4)

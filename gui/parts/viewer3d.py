@@ -53,6 +53,7 @@ class Viewer3D(QWidget):
         self.surface: Surface | None = None
         self._layer: Layer | None = None
         self._actor: Any = None
+        self._bar: Any = None
         self._look: object = None
         self.notice = Label("Loading the 3-D view…" if opengl_works() else NO_OPENGL, "note", True)
         self.notice.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -121,7 +122,7 @@ class Viewer3D(QWidget):
             self._actor.mapper.scalar_range = scale.limits
             self.plotter.set_background(theme.base)
             self.plotter.scalar_bars.clear()
-            self.plotter.renderer.RemoveViewProp(getattr(self, "_bar", None))
+            self.plotter.renderer.RemoveViewProp(self._bar)
             self._bar = self.plotter.add_scalar_bar(
                 scale.label.replace("$", r"\$").replace("|", r"\|"),
                 mapper=self._actor.mapper,
@@ -134,5 +135,6 @@ class Viewer3D(QWidget):
                 height=0.07,
                 render=False,
             )
+            self._bar.SetVerticalTitleSeparation(10)
             self.plotter.add_axes(color=theme.ink)
         self.plotter.update()

@@ -211,15 +211,21 @@ class Table(QTableWidget):
         self._most_rows = most
         self._fit()
 
+    def share_width(self) -> None:
+        """Give all columns the same width, whatever they hold."""
+        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.setStyleSheet("QHeaderView::section { padding: 3px 0 3px 3px; }")
+
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
         self._fit()  # The theme's padding is known only now.
 
     def _fit(self) -> None:
         header = self.horizontalHeader()
-        header.setStretchLastSection(False)
-        header.resizeSections(QHeaderView.ResizeMode.ResizeToContents)
-        header.setStretchLastSection(True)
+        if header.count() and header.sectionResizeMode(0) != QHeaderView.ResizeMode.Stretch:
+            header.setStretchLastSection(False)
+            header.resizeSections(QHeaderView.ResizeMode.ResizeToContents)
+            header.setStretchLastSection(True)
         if self._most_rows:
             rows = (
                 min(self._most_rows, self.rowCount()) * self.verticalHeader().defaultSectionSize()

@@ -7,6 +7,7 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QObject, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QFont, QPainter
+from PySide6.QtWidgets import QGraphicsSceneMouseEvent
 
 from modescope.core.models.sensing.sensor import sensor_names
 from modescope.gui.parts.field_maps import FieldMaps
@@ -28,7 +29,8 @@ class Marker(pg.GraphicsObject):  # type: ignore[misc]
         self.setFlag(self.GraphicsItemFlag.ItemIgnoresTransformations)
         self.setCursor(Qt.CursorShape.OpenHandCursor)
         self._look: tuple[str, QColor, bool] = "", QColor("white"), False
-        self._grip = QPointF()
+        self._grip, self._moving = QPointF(), False
+        self.setAcceptedMouseButtons(Qt.MouseButton.LeftButton)
 
     def dress(self, label: str, colour: QColor, selected: bool) -> None:
         if self._look != (label, colour, selected):
@@ -55,25 +57,22 @@ class Marker(pg.GraphicsObject):  # type: ignore[misc]
         painter.setPen(pg.mkPen("k" if colour.lightness() > 150 else "w"))
         painter.drawText(self.boundingRect(), Qt.AlignmentFlag.AlignCenter, label)
 
-    def hoverEvent(self, event: Any) -> None:
-        if not event.isExit():
-            event.acceptDrags(Qt.MouseButton.LeftButton)
-
-    def mouseClickEvent(self, event: Any) -> None:
-        event.accept()
+    # Qt's own events, since pyqtgraph's drags skip fast moves and can miss the press.
+    def mousePressEvent(self, event: QGraphicsSceneMouseEvent) -> None:
+        self._grip = self.pos() - self.getViewBox().mapSceneToView(event.scenePos())
+        self._moving = False
         self.clicked.emit()
 
-    def mouseDragEvent(self, event: Any) -> None:
-        if event.button() != Qt.MouseButton.LeftButton:
-            return
-        event.accept()
-        to_data = self.getViewBox().mapSceneToView
-        if event.isStart():
-            self._grip = self.pos() - to_data(event.buttonDownScenePos())
-        shift = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
-        self.dragged.emit(to_data(event.scenePos()) + self._grip, event.isStart(), shift)
-        if event.isFinish():
-            self.released.emit()
+    def mouseMoveEvent(self, event: QGraphicsSceneMouseEvent) -> None:
+        travel = event.scenePos() - event.buttonDownScenePos(Qt.MouseButton.LeftButton)
+        if self._moving or travel.manhattanLength() > 2:
+            starts, self._moving = not self._moving, True
+            shift = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
+            to = self.getViewBox().mapSceneToView(event.scenePos()) + self._grip
+            self.dragged.emit(to, starts, shift)
+
+    def mouseReleaseEvent(self, event: QGraphicsSceneMouseEvent) -> None:
+        self.released.emit()
 
 
 class Markers(QObject):
@@ -138,7 +137,6 @@ class Markers(QObject):
         layout, canvas = self._layout, self._maps.state.canvas
         if starts:
             self._start, self._together = self._positions(), shift or index is None
-            layout.select(index)
         elif not layout.dragging:
             return  # An undo or a deletion has ended this drag.
         if index is not None and not self._together:

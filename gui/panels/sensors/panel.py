@@ -52,6 +52,7 @@ class SensorsPanel(Panel):
         self.model = Choice((text, key) for key, text in _MODELS.items())
         self.measure = Choice((text, key) for key, text in MEASURE_NAMES.items())
         self.figures, self.status = Table(), Line(role="note")
+        self.figures.share_width()
         self.figures.setSelectionMode(Table.SelectionMode.NoSelection)
         self.training, self.files = TrainingPage(self.maps, layout), FilesPage(self.estimating)
         self.placement = PlacementPage(self.maps, self.placing)
@@ -72,7 +73,7 @@ class SensorsPanel(Panel):
         plots, both = QSplitter(Qt.Orientation.Vertical), QSplitter()
         plots.addWidget(holder(column((self.maps, 1), self.status)))
         plots.addWidget(self.histories)
-        plots.setSizes([6300, 3300])
+        plots.setSizes([6000, 3700])
         both.addWidget(plots)
         both.addWidget(holder(side))
         both.setStretchFactor(0, 1)
@@ -91,7 +92,7 @@ class SensorsPanel(Panel):
     def refresh(self) -> None:
         estimating = self.estimating
         self.markers.follow()
-        # Mid-drag, the next estimate is a few milliseconds away; drawing twice would halve the rate.
+        # Mid-drag, the next estimate is milliseconds away, and drawing twice would halve the rate.
         if self.sensors.dragging and estimating.outcome is self._drawn and not estimating.current:
             return
         self._drawn = estimating.outcome
@@ -140,9 +141,11 @@ class SensorsPanel(Panel):
             layers[2] = self._uncertainty(outcome, comparison)
         if self.placing.help is not None:
             sensor, share = self.placing.help
-            scale = Scale.over("help", "error removed [%]", 100 * share, "inferno")
+            scale = Scale.over("help", "%", 100 * share, "inferno")
             location = state.dataset.fields[sensor.field].location
-            layers[0] = Layer("Where this sensor helps most", 100 * share, scale, location)
+            layers[0] = Layer(
+                "Where this sensor helps · share of the error removed", 100 * share, scale, location
+            )
         return layers
 
     def _title(self, outcome: Outcome) -> str:
@@ -162,7 +165,7 @@ class SensorsPanel(Panel):
         return " · ".join(parts)
 
     def _uncertainty(self, outcome: Outcome | None, comparison: Comparison) -> Layer:
-        label = with_units(f"sd of {self.state.quantity}", self.state.info.units)
+        label = with_units(f"σ {self.state.quantity}", self.state.info.units)
         scale = Scale(label, label, 0, comparison.error_scale.high / 2, "magma")
         if outcome is None or self.estimating.summaries is None:
             return comparison.layer("Uncertainty · follows once the sensors rest", None, scale)
@@ -185,7 +188,7 @@ class SensorsPanel(Panel):
                 rows.append([name, *(text(errors.mean(measure)) for errors in each)])
             else:
                 rows.append([name, "–", "–", "–"])
-        self.figures.fill(["Run mean", "estimate", "floor", "no sensors"], rows)
+        self.figures.fill(["Whole run", "estimate", "floor", "no sensors"], rows)
         self.figures.show_all_rows(4)
         self.figures.setEnabled(not self.estimating.why_stale())
 

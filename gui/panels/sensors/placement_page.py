@@ -1,11 +1,16 @@
 """The page that finds the best positions, and the zones that it draws on the maps."""
 
-from typing import Any
-
 import pyqtgraph as pg
-from PySide6.QtCore import QRectF, Qt, Signal
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QPainter
-from PySide6.QtWidgets import QCheckBox, QGraphicsRectItem, QLineEdit, QSpinBox, QWidget
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QGraphicsRectItem,
+    QGraphicsSceneMouseEvent,
+    QLineEdit,
+    QSpinBox,
+    QWidget,
+)
 
 from modescope.core.errors import ModescopeError
 from modescope.core.figures.charts import with_units
@@ -29,6 +34,7 @@ class ZonePen(pg.GraphicsObject):  # type: ignore[misc]
         self._sketch.setPen(pg.mkPen("w", style=Qt.PenStyle.DashLine))
         self.setCursor(Qt.CursorShape.CrossCursor)
         self.setZValue(20)
+        self._corner = QPointF()
 
     def boundingRect(self) -> QRectF:
         return self._area
@@ -36,15 +42,15 @@ class ZonePen(pg.GraphicsObject):  # type: ignore[misc]
     def paint(self, painter: QPainter, *_: object) -> None:
         """Only the sketch is seen."""
 
-    def hoverEvent(self, event: Any) -> None:
-        if not event.isExit():
-            event.acceptDrags(Qt.MouseButton.LeftButton)
+    def mousePressEvent(self, event: QGraphicsSceneMouseEvent) -> None:
+        self._corner = event.pos()
 
-    def mouseDragEvent(self, event: Any) -> None:
-        event.accept()
-        rectangle = QRectF(event.buttonDownPos(), event.pos()).normalized()
-        self._sketch.setRect(QRectF() if event.isFinish() else rectangle)
-        if event.isFinish():
+    def mouseMoveEvent(self, event: QGraphicsSceneMouseEvent) -> None:
+        self._sketch.setRect(QRectF(self._corner, event.pos()).normalized())
+
+    def mouseReleaseEvent(self, event: QGraphicsSceneMouseEvent) -> None:
+        if not (rectangle := self._sketch.rect()).isEmpty():
+            self._sketch.setRect(QRectF())
             self.drawn.emit(rectangle)
 
 

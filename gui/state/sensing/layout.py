@@ -136,7 +136,7 @@ class Layout(Feature):
             self.changed.emit()
 
     def change(self, label: str, placed: tuple[Placed, ...]) -> None:
-        """Replace the layout, as one step of undo. Raises `ModescopeError` for a sensor in a wall."""
+        """Replace the layout, as one step of undo. A sensor in a wall is a `ModescopeError`."""
         self.release()
         for each in set(placed).difference(self.placed):
             if not self.state.dataset.mesh.contains(each.sensor.position):

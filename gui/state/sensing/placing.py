@@ -6,7 +6,8 @@ from typing import Any
 
 from modescope.core.arrays import Array
 from modescope.core.errors import ModescopeError
-from modescope.core.models.sensing.placement import Placement, Placer, Region
+from modescope.core.models.sensing.placement import Placement, Placer
+from modescope.core.models.sensing.region import Region
 from modescope.core.models.sensing.sensor import Sensor
 from modescope.core.models.storage import Tree
 from modescope.core.progress import Report, stage
@@ -29,7 +30,7 @@ class Placing(Feature):
         self.spacing: float = stored.get("spacing", 0.0)
         self.show_help: bool = stored.get("show_help", True)
         self.help: tuple[Sensor, Array] | None = None
-        """While a sensor is dragged: that sensor, and the share of the error it removes at each site."""
+        """The sensor being dragged, and the share of the error that it removes at each site."""
         self._results: dict[str, tuple[object, Any]] = {}
         self._placer: tuple[object, Placer] | None = None
 

@@ -96,9 +96,9 @@ class Driver:
 
     def drag(self, widget, path, modifiers=PLAIN, each=None, release=True):
         """Press at the first point, move through the rest, calling `each` after every move."""
-        QTest.mouseMove(widget, path[0])
-        self.pump(0.015)
-        QTest.mouseMove(widget, path[0] + QPoint(1, 0))
+        # Not QTest.mouseMove: it moves the X pointer, whose late event would end the drag.
+        self.pump(0.012)
+        self.move(widget, path[0], held=Qt.MouseButton.NoButton)
         QTest.mousePress(widget, LEFT, modifiers, path[0])
         for point in path[1:]:
             self.pump(0.012)  # pyqtgraph drops moves that come faster than 100 a second.
@@ -109,10 +109,10 @@ class Driver:
             QTest.mouseRelease(widget, LEFT, modifiers, path[-1])
             self.pump()
 
-    def move(self, widget, point, modifiers=PLAIN):
+    def move(self, widget, point, modifiers=PLAIN, held=LEFT):
         """One step of a drag, up to the repaint."""
         place = QPointF(point), QPointF(widget.mapToGlobal(point))
-        event = QMouseEvent(QEvent.Type.MouseMove, *place, Qt.MouseButton.NoButton, LEFT, modifiers)
+        event = QMouseEvent(QEvent.Type.MouseMove, *place, Qt.MouseButton.NoButton, held, modifiers)
         QApplication.sendEvent(widget, event)
         for _ in range(3):
             self.pump()

@@ -217,7 +217,7 @@ class FieldMaps(QWidget):
         direction = QBoxLayout.Direction
         self._box.setDirection(direction.TopToBottom if stacked else direction.LeftToRight)
         for number, each in enumerate(self.maps):
-            # Stacked maps share the lowest one's axis, and all keep the same height for the picture.
+            # Stacked maps share the lowest one's axis; their pictures keep equal heights.
             labelled = not stacked or each is self.maps[-1]
             each.show_bottom_axis(labelled)
             height = (self.height() - _AXIS_PIXELS) // count

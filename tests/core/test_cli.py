@@ -62,8 +62,10 @@ def test_bad_input_gets_one_message(folder, arguments, message):
 @pytest.mark.parametrize(
     "start",
     [
-        "from modescope.core.cli.app import app\n"
-        "app(['info', 'sample:channel'], standalone_mode=False)",
+        (
+            "from modescope.core.cli.app import app\n"
+            "app(['info', 'sample:channel'], standalone_mode=False)"
+        ),
         "import modescope.gui.window",
     ],
 )

@@ -84,10 +84,10 @@ def _averaging(mesh: Mesh, location: Location) -> Any:
 
 def smooth(mesh: Mesh, values: Array, passes: int, location: Location = "cell") -> Array:
     """Average `values` (N, ...) with their neighbours; the blur is 0.6 sqrt(passes) cells."""
-    averaging, columns = _averaging(mesh, location), values.reshape(len(values), -1)
+    averaging, columns = _averaging(mesh, location), list(values.reshape(len(values), -1).T)
     for _ in range(passes):
-        columns = averaging @ columns
-    return columns.reshape(values.shape)
+        columns = [averaging @ column for column in columns]
+    return np.column_stack(columns).reshape(values.shape)
 
 
 class Diffusion:

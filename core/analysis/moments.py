@@ -15,6 +15,7 @@ from modescope.core.data.run import Run
 from modescope.core.errors import ModescopeError
 from modescope.core.progress import Progress, Report, ignore
 
+_CACHED_VALUES = 60_000
 _FEWEST_TO_JUDGE = 6
 _DRIFT_IN_SCATTERS = 3.0
 
@@ -57,9 +58,11 @@ def scan_moments(dataset: Dataset, progress: Report = ignore) -> dict[str, Momen
 def plane_moments(planes: Array) -> Array:
     """(2, N): the mean and the standard deviation of one frame (planes, N)."""
     mean = planes.mean(axis=0, dtype=np.float64)
-    deviations = planes - mean.astype(planes.dtype)
-    # Densities in SI units overflow single precision when squared.
-    squares = np.einsum("p...,p...->...", deviations, deviations, dtype=np.float64)
+    squares, step = np.zeros_like(mean), max(1, _CACHED_VALUES // max(1, mean.size))
+    for first in range(0, len(planes), step):
+        # In double precision, as densities in SI units overflow single when squared.
+        deviations = planes[first : first + step] - mean
+        squares += np.einsum("p...,p...->...", deviations, deviations)
     return np.stack([mean, np.sqrt(squares / len(planes))])
 
 

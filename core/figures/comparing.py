@@ -208,7 +208,7 @@ class LivePrediction:
         if truth is not None and run.parameters == parameters and aligned:
             compared = model.mesh, estimate.value, truth, quantity.info.location
             score += (
-                f"Against {run.name}: {accuracy.rms_error(*compared):.2g} {quantity.info.units} "
+                f"Against {run.name}: {accuracy.rms_error(*compared):.3g} {quantity.info.units} "
                 f"RMS, {_written(100 * accuracy.relative_error(*compared), '%')} relative L2"
             )
         expected = ""

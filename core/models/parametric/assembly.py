@@ -49,9 +49,10 @@ def multiply_fluctuations(mean: Array, amplitude: Array, snapshot: Array, smooth
     The exponent g (N,) is such that sigma / mean is `amplitude` / `mean` once both are smoothed.
     """
     level = snapshot.mean(axis=0, dtype=float).astype(snapshot.dtype)
-    ratio = np.divide(snapshot, level, out=np.ones_like(snapshot), where=level > 0)
+    ratio = snapshot / np.where(level > 0, level, 1)
+    ratio[:, level <= 0] = 1
     # Solvers that evolve n and not ln n undershoot zero now and then.
-    logarithm = np.log(np.maximum(ratio, 1e-3))
+    logarithm = np.log(np.maximum(ratio, 1e-3, out=ratio))
     wanted = np.divide(amplitude, mean, out=np.zeros_like(mean), where=mean > 0)
     exponent = np.ones(mean.shape, np.float32)
     for _ in range(2):

@@ -9,7 +9,6 @@ import numpy as np
 
 from modescope.core.arrays import Array
 from modescope.core.data.dataset import Dataset
-from modescope.core.data.frames import Frames
 from modescope.core.data.run import Run
 from modescope.core.models.parametric.base import Sites
 from modescope.core.models.reduction import fit_pod, project_runs
@@ -18,6 +17,7 @@ from modescope.core.progress import Report, stage
 
 MAX_RANK = 256
 _MODE_BYTES = 200_000_000
+_DOUBLE_VALUES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ class Expansion:
     coefficients: (R, T, K). covered: (R, T), false where a run has no data. metric: (K, K), which
     takes coefficients to orthonormal coordinates. tail: (R, T) the squared norm that the modes
     miss, and tail_shape (N,) or (N, components) its share in each cell. limits: the lowest and
-    highest training value. With a `shift`, all this describes ln(field + shift).
+    highest training value. rounding: the relative precision of the data. With a `shift`,
+    all this describes ln(field + shift).
     """
 
     modes: Array
@@ -77,6 +78,7 @@ class Expansion:
     tail: Array
     tail_shape: Array
     limits: Array
+    rounding: float
     shift: float | None
 
     @classmethod
@@ -88,11 +90,17 @@ class Expansion:
         shift: float | None,
         rank: int | None,
         progress: Report,
+        single: bool = False,
     ) -> Self:
-        """From the training runs of `dataset`."""
+        """From the training runs of `dataset`; with `single`, in their own precision always."""
         runs = dataset.split("train")
-        if shift is not None:
-            runs = tuple(replace(run, fields={name: _Logarithm(run, name, shift)}) for run in runs)
+        rounding = float(np.finfo(runs[0].frame(name, -1).dtype).eps)
+        # A dense, smooth scan can be interpolated to the last digit, if the modes keep it.
+        small = sum(prod(run.fields[name].shape) for run in runs) < _DOUBLE_VALUES
+        if (double := small and not single) or shift is not None:
+            runs = tuple(
+                replace(run, fields={name: _Converted(run, name, shift, double)}) for run in runs
+            )
             dataset = Dataset(dataset.mesh, runs, dataset.source)
         shape = dataset.snapshot_shape(name)
         rank = rank or max(16, min(MAX_RANK, _MODE_BYTES // (4 * prod(shape))))
@@ -121,6 +129,7 @@ class Expansion:
             # What the modes miss lies where the last of them do.
             (pod.modes_[-20:] ** 2).mean(axis=0).reshape(shape),
             np.array(limits, float) if shift is None else np.exp(np.array(limits, float)) - shift,
+            rounding,
             shift,
         )
 
@@ -144,15 +153,20 @@ class Expansion:
 
 
 @dataclass(frozen=True, eq=False)
-class _Logarithm:
+class _Converted:
+    """A run's field, perhaps in double precision, and with a `shift` as ln(field + shift)."""
+
     run: Run
     name: str
-    shift: float
+    shift: float | None
+    double: bool
 
     @property
     def shape(self) -> tuple[int, ...]:
-        source: Frames = self.run.fields[self.name]
-        return source.shape
+        return self.run.fields[self.name].shape
 
     def __getitem__(self, frames: slice, /) -> Array:
-        return np.asarray(np.log(self.run.read(self.name, frames) + self.shift))
+        values = self.run.read(self.name, frames)
+        if self.double:
+            values = values.astype(float)
+        return values if self.shift is None else np.asarray(np.log(values + self.shift))

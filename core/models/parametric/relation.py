@@ -60,11 +60,16 @@ class Relation:
 
     def __call__(self, fields: Fields) -> Array:
         """The right-hand side, for fields (N,) or (planes, N)."""
-        total = sum(
-            coefficient * term(self._diffusion, fields)
-            for term, coefficient in zip(self.terms, self.coefficients, strict=True)
-        )
-        return np.asarray(total * self.active)
+        sources = {name: fields(name) for name in self.sources}
+        total = np.empty_like(sources[self.sources[0]])
+        # One plane at a time stays in the processor's cache, even in double precision.
+        for index in np.ndindex(total.shape[:-1]):
+            plane = {name: values[index].astype(float) for name, values in sources.items()}
+            total[index] = self.active * sum(
+                coefficient * term(self._diffusion, plane.__getitem__)
+                for term, coefficient in zip(self.terms, self.coefficients, strict=True)
+            )
+        return total
 
     def __str__(self) -> str:
         parts = zip(self.coefficients, self.terms, strict=True)

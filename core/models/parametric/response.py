@@ -39,10 +39,10 @@ class Validation:
 
     def describe(self, units: str) -> str:
         miss = float(np.nanmean(self.misses))
-        share = (
-            f", {100 * miss / self.spread:.2g}% of the spread between runs" if self.spread else ""
-        )
-        return f"{f'{miss:.2g} {units}'.strip()} RMS, {100 * self.relative:.2g}% relative L2{share}"
+        parts = [f"{f'{miss:.3g} {units}'.strip()} RMS", f"{100 * self.relative:.3g}% relative L2"]
+        if self.spread:
+            parts.append(f"{100 * miss / self.spread:.3g}% of the spread between runs")
+        return ", ".join(parts)
 
 
 class _Regression:
@@ -167,7 +167,7 @@ class Response:
         std = unit * np.sqrt(variance + float(tail / unit**2) * expansion.tail_shape[sites])
         if expansion.shift is not None:
             std *= value + expansion.shift
-        return Estimate(value, np.maximum(std, np.finfo(std.dtype).eps * np.abs(value)))
+        return Estimate(value, np.maximum(std, expansion.rounding * np.abs(value)))
 
     def information(self, candidates: Array) -> Array:
         """(Q,) the share of the variance over `candidates` (Q, d) that a run at each removes."""

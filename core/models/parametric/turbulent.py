@@ -169,8 +169,9 @@ class _State:
             query = model.space.query(self._parameters)
             mean = model.remainder.estimate(query, uncertainty=False).value
             unexplained = snapshot - model.relation(self._snapshot)
-            state = add_fluctuations(mean, unexplained, self._gain()) + model.relation(self.field)
-            return np.asarray(state, np.float32)
+            state = add_fluctuations(mean, unexplained, self._gain())
+            state += model.relation(self.field)
+            return state
         if name in model.linked:
             return add_fluctuations(self.mean(name), snapshot, self._gain())
         location = model.fields[name].location

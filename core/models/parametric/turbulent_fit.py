@@ -104,7 +104,9 @@ def _expand(
     clock = Clock(np.zeros(1), np.ones((len(runs), 1), bool), final_only=True)
     limits = np.array([maps.min(), maps.max()])
     return replace(
-        Expansion.fit(steady, name, clock, None, rank, ignore), shift=shift, limits=limits
+        Expansion.fit(steady, name, clock, None, rank, ignore, single=True),
+        shift=shift,
+        limits=limits,
     )
 
 

@@ -49,6 +49,14 @@ def is_format_1(path: Path) -> bool:
         return "format_version" in file.attrs or "volumes" in file
 
 
+def needs_import(source: PathLike) -> bool:
+    """Whether `source` is in an outside format. What is missing or damaged is left to be named."""
+    try:
+        return not is_format_1(_path_of(source))
+    except (ModescopeError, OSError):
+        return False
+
+
 def _is_sample(source: PathLike) -> bool:
     return str(source).lower().startswith("sample:")
 

@@ -76,7 +76,8 @@ def write_bout(folder, fields, times=None, ranks=(2, 2), guards=(2, 2), numbers=
                 "txyz", (None, mxsub + 2 * mxg, mysub + 2 * myg, nz), strict=True
             ):
                 file.createDimension(axis, size)
-            plain = dict(NXPE=nxpe, NYPE=nype, MXSUB=mxsub, MYSUB=mysub, MXG=mxg, MYG=myg, MZ=nz)
+            plain = {"NXPE": nxpe, "NYPE": nype, "MXSUB": mxsub, "MYSUB": mysub, "MXG": mxg}
+            plain |= {"MYG": myg, "MZ": nz}
             plain |= dict(nx=nx, ny=ny, nz=nz, PE_XIND=px, PE_YIND=py, BOUT_VERSION=5.1, **cuts)
             plain |= dict(
                 ZMIN=0.0, ZMAX=0.2, **dict(numbers), **({"tt": 7.0} if times is None else {})

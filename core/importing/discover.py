@@ -72,8 +72,9 @@ def discover(paths: Sequence[Path], progress: Report = ignore) -> list[Source]:
     return sorted(set(found), key=lambda source: natural_order(str(source.path)))
 
 
-def natural_order(name: str) -> list[tuple[str, int]]:
-    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d{0,18})", name)]
+def natural_order(name: str) -> list[tuple[str, float]]:
+    """A sort key that puts 9 before 10, and 0.06 before 0.1."""
+    return [(text, float(n or -1)) for text, n in re.findall(r"(\D*)(\d+(?:\.\d+)?)?", name)]
 
 
 def find_equilibrium(paths: Sequence[Path]) -> Path | None:

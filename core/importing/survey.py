@@ -46,14 +46,24 @@ class Survey:
     candidates: Columns
     chosen: list[str]
     roles: dict[str, Role]
+    equilibrium: Path | None
 
-    @property
-    def label(self) -> str:
-        return KINDS[self.kind]
+    def summary(self) -> str:
+        """One line on the format, the runs and the mesh."""
+        count = len(self.runs) + len(self.problems)
+        parts = [f"{count:,} run{'s' * (count > 1)}"]
+        if (mesh := self.mesh) is not None:
+            shape = f" ({' × '.join(map(str, mesh.grid_shape))})" if mesh.grid_shape else ""
+            parts.append(f"{mesh.n_cells:,} cells{shape} in {mesh.dimension}-D")
+            parts += [] if mesh.phi is None else [f"{len(mesh.phi)} toroidal planes"]
+            parts += [] if mesh.psi_n is None else ["a flux function"]
+        label = KINDS[self.kind]
+        return f"{label[0].upper()}{label[1:]}: {', '.join(parts)}"
 
     def parameter_table(self, options: ImportOptions) -> Columns:
         """The parameters that `options` choose, with their corrections."""
-        typed = parameters.by_column(options.parameters)
+        typed = {name: dict[str, float]() for row in options.parameters.values() for name in row}
+        typed |= parameters.by_column(options.parameters)  # NaN leaves a value to be filled in
         names = (
             [*self.chosen, *typed] if options.parameter_names is None else options.parameter_names
         )
@@ -143,10 +153,12 @@ def survey(
         candidates, chosen = {**candidates, **columns}, list(columns) or chosen
         runs = [_with_split(run, splits, options.table) for run in runs]
     mesh = first.mesh if first else None
-    equilibrium = options.equilibrium or (kind in ("arrays", "vtk") and find_equilibrium(paths))
+    equilibrium = Path(options.equilibrium).expanduser() if options.equilibrium else None
+    equilibrium = equilibrium or (find_equilibrium(paths) if kind in ("arrays", "vtk") else None)
     if mesh is not None and equilibrium:
-        mesh = with_geqdsk(mesh, Path(equilibrium).expanduser())
-    return Survey(kind, mesh, runs, problems, offers, candidates, chosen, _roles(found[0], options))
+        mesh = with_geqdsk(mesh, equilibrium)
+    roles = _roles(found[0], options)
+    return Survey(kind, mesh, runs, problems, offers, candidates, chosen, roles, equilibrium)
 
 
 def _read(source: Source, options: ImportOptions) -> Iterator[Simulation]:

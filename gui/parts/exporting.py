@@ -24,11 +24,19 @@ class ExportButtons(QWidget):
         self.state, self._source = state, source
         self.vtk = button("Export VTK…", partial(self._export, "vtk"))
         self.hdf5 = button("Export HDF5…", partial(self._export, "h5"))
-        self.setLayout(row(self.vtk, self.hdf5))
+        self.restart = button("Export restart…", self._open_dialog)
+        self.setLayout(row(self.vtk, self.hdf5, self.restart))
 
     def set_ready(self, why_not: str | None) -> None:
         enable(self.vtk, why_not, "This frame with all fields, for ParaView")
         enable(self.hdf5, why_not, "This frame with all fields and the mesh, in dataset format 1")
+        enable(self.restart, why_not, "This frame for OpenFOAM, BOUT++ or GBS, or on a finer grid")
+
+    def _open_dialog(self) -> None:
+        from modescope.gui.parts.export_dialog import ExportDialog
+
+        if (chosen := self._source()) is not None:
+            ExportDialog(self.window(), self.state, *chosen).show()
 
     def _export(self, kind: str) -> None:
         if (chosen := self._source()) is None:

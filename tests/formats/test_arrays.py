@@ -143,7 +143,7 @@ def test_smithers_triangles(shared_data):
     assert dataset.mesh.volumes.sum() == pytest.approx(22 * 5 - 4 * 2)
     np.testing.assert_array_equal(dataset.run("navier_stokes_007").frame("p", 0), rows[7, 3278:])
     guessed = open_dataset(folder).run("navier_stokes_007")
-    np.testing.assert_array_equal(guessed.frame("snapshots_first200_f32_3", 0), rows[7, 3278:])
+    np.testing.assert_array_equal(guessed.frame("snapshots_3", 0), rows[7, 3278:])
 
 
 def test_tcv_snapshot_lies_inside_its_separatrix(shared_data):

@@ -86,7 +86,10 @@ def test_parameters_from_solver_inputs(cases, tmp_path):
     "text",
     [
         "run,Ha,split,remark\nB0_0.06,1.5,train,a\nB0_0.1,2.5,test,b\nB0_0.3,3,train,c\n",
-        "My scan\n\nHa [-];Folder;Split\r\n3;scan\\b0_0.3\\;Train\r\n\r\n2,5;B0_0.1;Test\r\n1,5;B0_0.06;\r\n",
+        (
+            "My scan\n\nHa [-];Folder;Split\r\n3;scan\\b0_0.3\\;Train\r\n\r\n"
+            "2,5;B0_0.1;Test\r\n1,5;B0_0.06;\r\n"
+        ),
     ],
 )
 def test_parameters_from_a_table(scan, tmp_path, text):

@@ -50,7 +50,7 @@ def test_parameters_come_from_the_namelist(tmp_path):
     for number, nu in enumerate([0.5, 0.1, 0.3], 1):
         write_gbs(tmp_path / f"run{number}" / "results_00.h5", [1], nu, first=number)
     dataset = open_dataset(tmp_path)
-    assert [(run.name, run.parameters) for run in dataset.runs][0] == ("run2", {"nu": 0.1})
+    assert (dataset.runs[0].name, dataset.runs[0].parameters) == ("run2", {"nu": 0.1})
     chosen = open_dataset(tmp_path, parameter_names=["SEC_theta", "rorho_s"])
     assert chosen.runs[0].parameters == {"SEC_theta": 1e-3, "rorho_s": 700}
 

@@ -222,7 +222,8 @@ def write_polymesh(case, grid):
     (case / "0").mkdir()
     (case / "0/T").write_text(
         "FoamFile { class volScalarField; } dimensions [0 0 0 1 0 0 0]; boundaryField {} "
-        f"internalField nonuniform List<scalar> {len(centres)}({' '.join(map(str, centres[:, 0]))});"
+        "internalField nonuniform List<scalar> "
+        f"{len(centres)}({' '.join(map(str, centres[:, 0]))});"
     )
 
 

@@ -18,7 +18,9 @@ RESTART, END, CELL = 0.5, 0.8, 0.002
 
 def solve(case, *programs):
     for program in programs:
-        done = subprocess.run([program], cwd=case, capture_output=True, text=True, timeout=120)
+        done = subprocess.run(
+            [program], cwd=case, capture_output=True, text=True, timeout=120, check=False
+        )
         assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
 
 
@@ -65,7 +67,8 @@ def test_it_runs_on_from_three_sensors_at_an_unseen_field(truth, tmp_path):
     for command in (
         ["convert", tmp_path / "scan", "--density", RHO, "--remove-hydrostatic", "-o", data],
         ["fit", data, "--model", "live", *sensors, "-o", model],
-        ["export", model, "--readings", log, "--format", "openfoam", "--template", truth, "-o", restart],
+        ["export", model, "--readings", log, "--format", "openfoam", "--template", truth,
+         "-o", restart],
     ):  # fmt: skip
         assert (result := cli(*command)).status == 0, result.err
     solve(restart, SOLVER)

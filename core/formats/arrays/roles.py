@@ -35,6 +35,7 @@ class Role:
     shape: tuple[int, ...]
     text: str
     doubt: str = ""
+    alternatives: tuple[str, ...] = ()
 
     @property
     def kind(self) -> str:
@@ -167,6 +168,7 @@ def _guess_axes(
     if not layouts:
         usual = {2: "time,x", 3: "time,y,x", 4: "run,time,y,x"}.get(len(shape))
         return Role(shape, usual or "ignore", "no coordinates come with it" if usual else "")
+    stem = name if len(name) <= 16 else name.partition("_")[0]
     for layout in layouts if 0 < len(shape) <= 7 else ():
         # Each way to read an axis costs something: nothing if a known length confirms it.
         choices = []
@@ -178,7 +180,7 @@ def _guess_axes(
             costs.update({} if "run" in outer or "time" not in outer else {"run": 3})
             for count in layout.get("site", ())[::-1]:
                 if size % count == 0 and 1 < size // count <= 12 and "site" not in costs:
-                    costs["+".join(f"{name}_{k + 1}" for k in range(size // count))] = 2
+                    costs["+".join(f"{stem}_{k + 1}" for k in range(size // count))] = 2
             choices.append(costs)
         readings = []
         for words in product(*choices):
@@ -190,5 +192,6 @@ def _guess_axes(
                 readings.append((cost, [AXES.index(axis) for axis in axes], role.text))
         best = [text for cost, _, text in sorted(readings) if cost == min(readings)[0]]
         if best and best[0] not in SINGLE_ROLES:
-            return Role(shape, best[0], f"it could as well be {best[1]}" if best[1:] else "")
+            doubt = f"it could as well be {best[1]}" if best[1:] else ""
+            return Role(shape, best[0], doubt, tuple(best[1:]))
     return Role(shape, "ignore")

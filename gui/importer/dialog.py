@@ -1,0 +1,215 @@
+"""The dialog that turns a user's runs into a dataset."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from PySide6.QtCore import QSize
+from PySide6.QtWidgets import QWidget
+
+from modescope.core.data.dataset import Dataset
+from modescope.core.errors import ModescopeError
+from modescope.core.files import check_output
+from modescope.core.formats.native import stored_bytes, write_dataset
+from modescope.core.formats.source import ImportOptions
+from modescope.core.importing.preview import Preview, preview
+from modescope.core.importing.survey import Survey, survey
+from modescope.core.progress import Report
+from modescope.gui.importer.choices import AxesTable, FieldList, Settings
+from modescope.gui.importer.runs import RunsTable
+from modescope.gui.importer.thumbnail import Thumbnail
+from modescope.gui.parts.task_dialog import OutputEntry, TaskDialog
+from modescope.gui.parts.widgets import Label, Line, button, column, enable, holder, row
+from modescope.gui.state.state import State
+
+
+class ImportDialog(TaskDialog):
+    """Ends by calling `opened` with something that `open_dataset` opens with no options."""
+
+    def __init__(
+        self, parent: QWidget, state: State, sources: Sequence[str], opened: Callable[[str], None]
+    ) -> None:
+        super().__init__(parent, state, "Import")
+        self._sources, self._opened = (
+            [Path(source).expanduser().absolute() for source in sources],
+            opened,
+        )
+        self.found: Survey | None = None
+        self.dataset: Dataset | None = None
+        self._surveyed: ImportOptions | None = None
+        self._current, self._plain, self._hydrostatic = False, False, False
+        self.heading, self.caption = Line("Looking for runs…", "heading"), Line(role="note")
+        self.runs, self.axes = RunsTable(state), AxesTable()
+        self.fields, self.settings, self.thumbnail = FieldList(), Settings(), Thumbnail()
+        self.output = OutputEntry()
+        self.in_place = button("Open in place", self._open_in_place)
+        self.go = button("Import", self._import)
+        side = holder(
+            column(
+                (self.thumbnail, 3),
+                self.caption,
+                Label("Fields", "heading"),
+                (self.fields, 2),
+                self.settings,
+            )
+        )
+        side.setFixedWidth(360)
+        self._body = holder(row((column(self.axes, (self.runs, 1)), 1), " ", side))
+        more = f" and {len(sources) - 1} more" * (len(sources) > 1)
+        self.setLayout(
+            column(
+                self.heading,
+                Line(f"{self._sources[0]}{more}", "note"),
+                (self._body, 1),
+                row("Save as", (self.output, 1)),
+                row((self.message, 1), self.progress, self.cancel, self.in_place, self.go),
+                margin=12,
+            )
+        )
+        self.axes.hide()
+        self.resize(QSize(1040, 640).boundedTo(self.screen().availableSize()))
+        self._propose_output()
+        for part in (self.runs, self.axes, self.fields, self.settings):
+            part.changed.connect(self._update)
+        self.runs.refused.connect(self._warn)
+        self.runs.table.itemSelectionChanged.connect(self._preview)
+        self.fields.currentRowChanged.connect(self._preview)
+        self._update()
+
+    def working_changed(self) -> None:
+        self._body.setEnabled(not self.working)
+        self.output.setEnabled(not self.working)
+        why_not = (
+            "Wait for the import" if self.working else None if self.dataset else "See the message"
+        )
+        enable(self.go, why_not, "Write a dataset that opens at once. Your files stay as they are.")
+        why_not = why_not or (None if self._plain else "Your choices are kept only by an import")
+        enable(self.in_place, why_not, "Read the solver's files each time: no copy, but slower")
+
+    def _propose_output(self) -> None:
+        first = self._sources[0] if len(self._sources) == 1 else self._sources[0].parent
+        folder = first.parent if os.access(first.parent, os.W_OK) else Path.home()
+        self.output.propose(folder / f"{first.name if first.is_dir() else first.stem}-modescope")
+
+    def _options(self) -> ImportOptions:
+        names = self.fields.names
+        if names and self.settings.hydrostatic.isChecked() != self._hydrostatic:
+            self.fields.names = names = None  # the pressures change their names
+        self._hydrostatic = self.settings.hydrostatic.isChecked()
+        return ImportOptions(
+            fields=names,
+            skip=tuple(sorted(self.runs.skip)),
+            parameter_names=self.runs.names,
+            parameters=self.runs.typed,
+            table=self.runs.table_file,
+            axes=self.axes.given,
+            **self.settings.options(),
+        )
+
+    def _update(self) -> None:
+        """Look at the files again if the choices call for that, and otherwise only at the table."""
+        self.dataset = None
+        self.working_changed()
+        try:
+            options = self._options()
+        except ModescopeError as error:
+            self._warn(str(error))
+            return
+        # Leaving out a run matters to the others only if it is the one that they do not match.
+        faulty = self.found is None or self.found.problems or options.table
+        reading = replace(
+            options, parameter_names=None, parameters={}, skip=options.skip if faulty else ()
+        )
+        if reading != self._surveyed:
+            self._surveyed, self._current, sources = reading, False, self._sources
+            self.message.say("Reading…", "note")
+            self.work("survey", lambda progress: survey(sources, reading, progress), self._show)
+        elif self._current and self.found:
+            self.runs.show_survey(self.found)
+            self._assemble(self.found)
+
+    def _show(self, found: Survey | ModescopeError) -> None:
+        if isinstance(found, ModescopeError):
+            self._surveyed = None
+            if self.found is None:
+                self.heading.setText("Nothing to import")
+            self._warn(str(found))
+            return
+        if (
+            not found.runs
+            and self.found
+            and self.fields.names is not None
+            and found.roles != self.found.roles
+        ):
+            self.fields.names = None  # other axes make other fields
+            self._update()
+            return
+        self.found, self._current = found, True
+        self.runs.show_survey(found)
+        self.axes.offer(found.roles)
+        self.settings.suit(found)
+        if found.runs:
+            self.fields.offer(found.offers, list(found.runs[0].fields))
+        self.heading.setText(found.summary())
+        self._assemble(found)
+        self._preview()
+
+    def _assemble(self, found: Survey) -> None:
+        try:
+            options = self._options()
+            self.dataset = found.dataset(options)
+        except ModescopeError as error:
+            doubtful = any(role.doubt for role in found.roles.values())
+            text = "Confirm or correct the axes." if doubtful else str(error)
+            self._warn(text.partition(" (--skip")[0] + " Or untick that run." * ("(--skip" in text))
+        else:
+            self._plain = len(self._sources) == 1 and options == ImportOptions()
+            runs = self.dataset.runs
+            frames, size = sum(len(run.times) for run in runs), sum(map(stored_bytes, runs))
+            own = {f"{run.name}: {note}" for run in found.runs for note in run.notes}
+            news = [note for note in self.dataset.notes if note not in own]
+            text = f"{frames:,} frame{'s' * (frames > 1)}; "
+            text += f"{max(size / 1e6, 0.1):,.1f} MB in single precision."
+            self.message.say(" ".join([text, *news[:2]]), "warning" if news else "note")
+        self.working_changed()
+
+    def _warn(self, text: str) -> None:
+        self.message.say(text[:600], "warning")
+
+    def _preview(self) -> None:
+        found = self.found
+        if found is None or found.mesh is None or not found.runs:
+            self._draw(ModescopeError(""))
+            return
+        run = next((run for run in found.runs if run.name == self.runs.current), found.runs[0])
+        name = self.fields.current if self.fields.current in run.fields else next(iter(run.fields))
+        mesh, canvas = found.mesh, self.thumbnail.shown.canvas if self.thumbnail.shown else None
+        self.work("preview", lambda _: preview(mesh, run, str(name), canvas), self._draw)
+
+    def _draw(self, shown: Preview | ModescopeError) -> None:
+        self.thumbnail.draw(shown if isinstance(shown, Preview) else None)
+        self.caption.setText(shown.caption if isinstance(shown, Preview) else str(shown))
+
+    def _open_in_place(self) -> None:
+        self._opened(str(self._sources[0]))
+        self.accept()
+
+    def _import(self) -> None:
+        dataset, folder, sources = self.dataset, self.output.path, self._sources
+        if dataset is None or folder is None:
+            self._warn("Name the folder to save the dataset as.")
+            return
+
+        def write(progress: Report) -> Path:
+            write_dataset(check_output(folder, False, sources), dataset, progress=progress)
+            return folder
+
+        self.work("import", write, self._imported, shown=True)
+
+    def _imported(self, folder: Path | ModescopeError) -> None:
+        if isinstance(folder, ModescopeError):
+            self._warn(str(folder).replace(", or use --overwrite", ""))
+            return
+        self._opened(str(folder))
+        self.accept()

@@ -63,12 +63,13 @@ class FrameCache:
     def put(self, source: Frames, values: Array) -> None:
         with self._lock:
             self._entries[id(source)] = source, values
-            while sum(kept.nbytes for _, kept in self._entries.values()) > CACHE_BYTES:
-                self._entries.popitem(last=False)
+        self.trim(CACHE_BYTES)
 
-    def clear(self) -> None:
+    def trim(self, n_bytes: int) -> None:
+        """Forget the arrays unused for longest, until the rest take `n_bytes` at most."""
         with self._lock:
-            self._entries.clear()
+            while sum(kept.nbytes for _, kept in self._entries.values()) > n_bytes:
+                self._entries.popitem(last=False)
 
 
 cache = FrameCache()

@@ -120,7 +120,7 @@ class State(QObject):
         self.jobs.cancel_all(keep=(WRITING,))
         self.undo.clear()
         self.truth.clear()
-        cache.clear()
+        cache.trim(0)
         for feature in self._features.values():
             shiboken6.delete(feature)  # At once, or it would hear of the new data.
         stored = stored or {}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import Signal
 
 from modescope.core.analysis.sensor_views import first_sensors
+from modescope.core.data.frames import CACHE_BYTES, cache
 from modescope.core.errors import ModescopeError
 from modescope.core.models.sensing.model import SensorModel
 from modescope.core.models.sensing.sensor import Sensor
@@ -75,6 +76,7 @@ class Layout(Feature):
 
             def prepare(progress: Report) -> tuple[SensorStudy, tuple[Sensor, ...]]:
                 study = SensorStudy(reduction, progress)
+                cache.trim(CACHE_BYTES // 4)  # The study holds what it needs; training wants room.
                 return study, first_sensors(study)
 
             self.state.jobs.submit(

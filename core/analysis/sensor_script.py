@@ -12,12 +12,15 @@ from modescope.core.models.sensing.estimate import Estimate
 def sensor_script(
     reduction: Reduction,
     outcome: Outcome,
-    preset: str,
+    recipe: tuple[str, int],
     noisy: bool,
     off: Sequence[int],
     known: bool,
 ) -> str:
-    """Fits the model of `outcome` again, and prints its errors, or for a log its key figures."""
+    """Fits the model of `outcome` again, and prints its errors, or for a log its key figures.
+
+    recipe: the preset and the seed of a SHRED.
+    """
     model = outcome.model
     imports = [
         "from modescope.core import Sensor, SensorStudy",
@@ -34,7 +37,7 @@ def sensor_script(
             lines += ["model = study.fit_live(sensors)"]
         else:
             lines += [
-                f"model = study.fit_shred(sensors, {preset!r}, inputs={model.network.inputs!r})"
+                f"model = study.fit_shred(sensors, {recipe[0]!r}, {recipe[1]}, inputs={model.network.inputs!r})"
             ]
     if outcome.run is None:
         assert isinstance(outcome.estimate, Estimate)

@@ -203,6 +203,8 @@ def test_ensemble_is_ranked_and_a_click_selects_a_member(user, panel):
     user.settle()
     group = panel.estimating.members.groups[int(page.table.item(1, 0).text()) - 1]
     assert title(panel) == "SHRED" and panel.sensors.sensors == group
+    again = user.run_script()["outcome"].estimate.frame("heat", user.state.view.frame)
+    np.testing.assert_allclose(again, panel.maps.maps[1].values, atol=1e-3)
 
 
 def test_dropped_readings_give_fields_and_flags(user, panel, tmp_path):

@@ -112,7 +112,12 @@ class SensorsPanel(Panel):
         request, outcome = self.estimating.request, self.estimating.outcome
         if not (request and outcome and self.estimating.current_run()):
             return None
-        options = self.sensors.preset, request.noisy, request.off, request.known
+        shred, recipe = self.sensors.shred, ("default", 0)
+        if shred and outcome.model is shred.model:
+            if not shred.finished:
+                return None  # No script stops training at the same step.
+            recipe = shred.preset, shred.seed
+        options = recipe, request.noisy, request.off, request.known
         return sensor_script(request.study.reduction, outcome, *options)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:

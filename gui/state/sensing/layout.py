@@ -31,10 +31,12 @@ class Placed:
 
 @dataclass(frozen=True)
 class Trained:
-    """A SHRED and the `basis` (see `State.basis_key`) that it was trained in."""
+    """A SHRED, the `basis` (see `State.basis_key`) that it was trained in, and how."""
 
     model: SensorModel
     basis: str
+    preset: str
+    seed: int = 0
     finished: bool = True
 
 
@@ -189,14 +191,14 @@ class Layout(Feature):
                     if (loss := getattr(detail, name)) is not None:
                         self.losses.setdefault(name, {})[detail.step] = loss
                 if detail.model is not None:
-                    self._set_shred(Trained(detail.model, basis, finished=False))
+                    self._set_shred(Trained(detail.model, basis, preset, finished=False))
             self.training_changed.emit()
 
         self.losses = {}
         self.state.jobs.submit(
             "shred",
             lambda progress: study.fit_shred(sensors, preset, progress=progress, inputs=inputs),
-            lambda model: self._set_shred(Trained(model, basis)),
+            lambda model: self._set_shred(Trained(model, basis, preset)),
             label="Training SHRED",
             report=report,
             stopped=self.changed.emit,

@@ -103,7 +103,8 @@ class Members(Feature):
 
     def choose(self, member: int) -> None:
         if self.ensemble is not None:
-            self.layout.adopt(Trained(self.ensemble.members[member], self.basis))
+            # Members are trained with the quick preset, and seeded by their order.
+            self.layout.adopt(Trained(self.ensemble.members[member], self.basis, "quick", member))
 
     def _apply(self, groups: Groups) -> None:
         self.state.jobs.cancel("ensemble")

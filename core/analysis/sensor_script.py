@@ -36,9 +36,8 @@ def sensor_script(
         if model.network is None:
             lines += ["model = study.fit_live(sensors)"]
         else:
-            lines += [
-                f"model = study.fit_shred(sensors, {recipe[0]!r}, {recipe[1]}, inputs={model.network.inputs!r})"
-            ]
+            options = f"{recipe[0]!r}, {recipe[1]}, inputs={model.network.inputs!r}"
+            lines += [f"model = study.fit_shred(sensors, {options})"]
     if outcome.run is None:
         assert isinstance(outcome.estimate, Estimate)
         imports.append("from numpy import array, nan")

@@ -1,5 +1,6 @@
 """`modescope-cli`. Command modules import what they need when they run, so that help is quick."""
 
+import os
 import sys
 
 import typer
@@ -28,6 +29,8 @@ app.command()(sensing.onnx)
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. Bad input ends in one message on standard error, and status 1."""
+    # Cores take whole blocks (see core.parallel); threads inside BLAS would only fight them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(arguments, prog_name="modescope-cli")
     except (ModescopeError, OSError) as error:

@@ -64,6 +64,11 @@ def test_units_areas_and_boundaries(cases):
     assert mesh.centres[mesh.boundaries["inlet"], 0] == pytest.approx([0.03 / 14 / 2] * 10)
 
 
+def test_a_component_out_of_the_plane_is_kept(case):
+    edit(case / "0/U", "internalField uniform (0 0 0)", "internalField uniform (0 0 2)")
+    assert (open_dataset(case).runs[0].frame("U", 0) == [0, 0, 2]).all()
+
+
 def test_three_pressures(cases):
     raw = open_dataset(cases / "binary", fields=["p", "p_rgh"]).runs[0]
     dataset = open_dataset(cases / "binary", density=9806, remove_hydrostatic=True, start=0.25)

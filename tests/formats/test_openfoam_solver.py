@@ -19,7 +19,7 @@ RESTART, END, CELL = 0.5, 0.8, 0.002
 def solve(case, *programs):
     for program in programs:
         done = subprocess.run(
-            [program], cwd=case, capture_output=True, text=True, timeout=120, check=False
+            program.split(), cwd=case, capture_output=True, text=True, timeout=120, check=False
         )
         assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
 
@@ -93,3 +93,12 @@ def test_it_restarts_on_a_finer_mesh(truth, tmp_path):
     heat = finer.runs[0].frame("T", -1)
     assert heat.min() >= 550 and heat.max() <= 650
     assert np.corrcoef(heat, true.frame("T", -1)[parents])[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_collated_ranks_give_the_same_values(truth, tmp_path, binary):
+    write_case(tmp_path, UNSEEN, CELL, end=0.01, every=0.01, binary=binary)
+    solve(tmp_path, "blockMesh", SOLVER, "decomposePar -time 0: -fileHandler collated")
+    whole = open_dataset(tmp_path).runs[0].read("U")
+    shutil.rmtree(tmp_path / "0.01")
+    np.testing.assert_array_equal(open_dataset(tmp_path).runs[0].read("U"), whole)

@@ -88,7 +88,7 @@ def scalars(file: Any) -> dict[str, float]:
     }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ranks:
     """How a domain of (nx, ny, nz) cells is shared out. nx counts boundary cells; ny does not."""
 

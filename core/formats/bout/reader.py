@@ -6,13 +6,15 @@ representation, field-aligned or not.
 
 import re
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from modescope.core.arrays import Array
+from modescope.core.data.frames import BLOCK_BYTES
 from modescope.core.data.mesh import Mesh
 from modescope.core.data.run import FieldInfo
 from modescope.core.errors import ModescopeError
@@ -53,13 +55,14 @@ def read_output(folder: Path, options: ImportOptions | None = None) -> Simulatio
     with open_netcdf(ranks.paths[0]) as file:
         offers, usual = _offers(file, ranks, ("t",) * (kind == "dmp"))
     chosen = {name: offers[name] for name in options.choose(folder, offers, usual)}
-    times, spacing = _scan(ranks, [info.source_name for info in chosen.values()], notes)
+    sources = tuple(info.source_name for info in chosen.values())
+    times, spacing = _scan(ranks, sources, notes)
     converted = any("factor" in info.transform for info in offers.values())
     frequency = ranks.numbers.get("Omega_ci") if converted else None
     mesh = _mesh(folder, ranks, spacing, options, notes)
     shape = (ranks.nz, mesh.n_cells) if mesh.toroidal else (mesh.n_cells,)
     fields = {
-        name: SourceField(info, shape, partial(_gather, ranks, info, mesh.toroidal))
+        name: SourceField(info, shape, partial(_read, ranks, sources, info, mesh.toroidal))
         for name, info in chosen.items()
     }
     run = lazy_run(folder, times / (frequency or 1), fields, options, notes, "s" * bool(frequency))
@@ -88,7 +91,7 @@ def _offers(
     return offers, usual
 
 
-def _scan(ranks: Ranks, names: list[str], notes: list[str]) -> tuple[Array, Array]:
+def _scan(ranks: Ranks, names: tuple[str, ...], notes: list[str]) -> tuple[Array, Array]:
     """The times that every rank has written whole, and dx, dy and dz (3, nx, ny)."""
     spacing = np.ones((3, *ranks.shape[:2]))
     spacing[2] = ranks.period / ranks.nz
@@ -107,9 +110,11 @@ def _scan(ranks: Ranks, names: list[str], notes: list[str]) -> tuple[Array, Arra
                 clocks.append(np.array([ranks.numbers.get("tt", 0.0)]))
                 continue
             clock = file.variables["t_array"][:records].astype(float)
+            # One cell of a frame shows whether it was written; any others are caught when read.
+            cell = tuple(axis.start for axis in local)
             while len(clock) and (
                 unwritten(clock[-1])
-                or any(unwritten(file[name][len(clock) - 1][local]).any() for name in names)
+                or any(unwritten(file[name][len(clock) - 1, *cell]).any() for name in names)
             ):
                 clock = clock[:-1]
             clocks.append(clock)
@@ -150,24 +155,42 @@ def _mesh(
     return replace(mesh, phi=ranks.period * np.arange(nz) / nz, period=ranks.period)
 
 
-def _gather(ranks: Ranks, info: FieldInfo, planes_first: bool, numbers: Array) -> Array:
-    values = np.empty(0)
-    for rank, path in enumerate(ranks.paths):
-        whole, local = ranks.own(rank)
-        with open_netcdf(path) as file:
-            variable = file.variables[info.source_name]
-            block = (
-                read_rows(variable, numbers) if "t" in variable.dimensions else variable[:][None]
-            )
-        block = block.reshape(*block.shape[:3], -1)[:, *local, : ranks.nz]
-        if not values.size:
-            values = np.empty((len(numbers), *ranks.shape), np.result_type(block.dtype, np.float32))
-        values[:, *whole] = (
-            np.where(unwritten(block), np.nan, block) if block.max() > 9e36 else block
-        )
+def _read(
+    ranks: Ranks, names: tuple[str, ...], info: FieldInfo, planes_first: bool, numbers: Array
+) -> Array:
+    # Opening the ranks costs more than reading a small run, so its fields are read together.
+    together = 8 * len(names) * len(numbers) * prod(ranks.shape) <= 4 * BLOCK_BYTES
+    gather = _gather_and_keep if together else _gather
+    wanted = names if together else (info.source_name,)
+    values = gather(ranks, wanted, tuple(numbers.tolist()))[info.source_name]
     transform = Transform.parse(info.transform)
     if transform.log:
         values = np.exp(values)
     if transform.factor != 1:
         values = values.astype(float) * transform.factor
     return np.moveaxis(values, 3, 1) if planes_first else values
+
+
+def _gather(ranks: Ranks, names: tuple[str, ...], numbers: tuple[int, ...]) -> dict[str, Array]:
+    """Name -> (frames, nx, ny, nz), read-only."""
+    fields: dict[str, Array] = {}
+    for rank, path in enumerate(ranks.paths):
+        whole, local = ranks.own(rank)
+        with open_netcdf(path) as file:
+            for name in names:
+                stored = file.variables[name]
+                timed = "t" in stored.dimensions
+                block = read_rows(stored, np.array(numbers)) if timed else stored[:][None]
+                block = block.reshape(*block.shape[:3], -1)[:, *local, : ranks.nz]
+                if name not in fields:
+                    precision = np.result_type(block.dtype, np.float32)
+                    fields[name] = np.empty((len(numbers), *ranks.shape), precision)
+                fields[name][:, *whole] = block
+    for values in fields.values():
+        if not values.max() < 9e36:
+            values[unwritten(values)] = np.nan
+        values.flags.writeable = False
+    return fields
+
+
+_gather_and_keep = lru_cache(maxsize=1)(_gather)

@@ -39,7 +39,8 @@ def describe(path: Path) -> tuple[int, str] | None:
     """The width and units of a field on cells, from the head of its file; else None."""
     with suppress(ModescopeError):
         file = FoamFile(path, limit=4096)
-        if width := _CLASSES.get(file.header.text("class")):
+        kind = re.search(rb"class\s+(vol\w+Field)\s*;", file.data)  # collated files have two heads
+        if kind and (width := _CLASSES.get(kind[1].decode())):
             found = re.search(rb"\bdimensions\s*\[([^\]]*)\]", file.data)
             return width, _units(found[1].decode("latin-1")) if found else ""
     return None
@@ -65,24 +66,29 @@ def is_kinematic_pressure(name: str, units: str) -> bool:
     return units == KINEMATIC and bool(re.fullmatch(r"p|pd|p_rgh|ph_rgh|p(_rgh)?Mean", name))
 
 
-def internal_field(path: Path, n_cells: int) -> Array:
-    """(cells,) or (cells, width): the values of one field file."""
-    file = FoamFile(path)
-    entries = file.root.children
-    if "internalField" not in entries or "boundaryField" not in entries:
-        raise file.damaged("it lacks internalField or boundaryField")
-    entry = entries["internalField"]
-    if entry.numbers is not None:
-        if entry.numbers.count != n_cells:
-            raise ModescopeError(
-                f"{path} has {entry.numbers.count} values, but the mesh has {n_cells} cells. "
-                "Remove the times that were written on another mesh."
-            )
-        return file.values(entry.numbers)
-    value = file.constants(entry)
-    if len(value) != _CLASSES.get(file.header.text("class")):
+def internal_field(source: Path | FoamFile, n_cells: int, to_end: bool = True) -> Array:
+    """(cells,) or (cells, width): a field's values. `to_end` also checks the rest of its file."""
+    file = FoamFile(source) if isinstance(source, Path) else source
+    numbers = None if to_end else file.leading_list("internalField")
+    if numbers is None:
+        entries = file.root.children
+        if "internalField" not in entries or "boundaryField" not in entries:
+            raise file.damaged("it lacks internalField or boundaryField")
+        if (numbers := entries["internalField"].numbers) is None:
+            return _uniform(file, entries["internalField"], n_cells)
+    if numbers.count != n_cells:
         raise ModescopeError(
-            f"{path}: internalField is {' '.join(entry.words)[:60]!r}, which only OpenFOAM can "
+            f"{file.path} has {numbers.count} values, but the mesh has {n_cells} cells. "
+            "Remove the times that were written on another mesh."
+        )
+    return file.values(numbers)
+
+
+def _uniform(file: FoamFile, entry: Entry, n_cells: int) -> Array:
+    value = file.constants(entry)
+    if len(value) != _CLASSES.get(file.header.get("class", "")):
+        raise ModescopeError(
+            f"{file.path}: internalField is {' '.join(entry.words)[:60]!r}, which only OpenFOAM can "
             "evaluate. Expand it with foamDictionary -expand, or start at a later time."
         )
     return np.full(n_cells, value[0]) if len(value) == 1 else np.tile(value, (n_cells, 1))
@@ -94,17 +100,20 @@ class Case:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.poly = read_polymesh(path)
-        ranks = [p for p in path.glob("processor*") if p.name[9:].isdecimal()]
-        self.ranks = sorted(ranks, key=lambda rank: int(rank.name[9:]))
+        # A folder for each rank or, in the collated format, for several; whichever ran further.
+        apart, collated = (
+            sorted(path.glob(f"{stem}[0-9]*/")) for stem in ("processor", "processors")
+        )
+        self.ranks = max(
+            apart,
+            collated,
+            key=lambda ranks: [float(t) for r in ranks[:1] for t in time_names(r)[-1:]],
+        )
 
     @cached_property
     def contents(self) -> dict[str, dict[str, bool]]:
         """Time name -> field -> whether it is to be gathered from the ranks; earliest first."""
         names = {name for folder in (self.path, *self.ranks) for name in time_names(folder)}
-        if any(set(time_names(folder)) - names for folder in self.path.glob("processors[0-9]*/")):
-            raise ModescopeError(
-                f"{self.path} was written in the collated format. Run reconstructPar there first."
-            )
         contents = {}
         for time in sorted(names, key=float):
             if any(locate(f / time / "polyMesh/points") for f in (self.path, *self.ranks[:1])):
@@ -121,15 +130,18 @@ class Case:
         """The file of a field, or its first piece."""
         return (self.ranks[0] if self.contents[time][name] else self.path) / time / name
 
-    def read(self, time: str, name: str) -> Array:
+    def read(self, time: str, name: str, to_end: bool = False) -> Array:
         n_cells = self.poly.mesh.n_cells
         if not self.contents[time][name]:
-            return internal_field(self.path / time / name, n_cells)
-        whole = np.empty(0)
-        for rank, cells in zip(self.ranks, _addressing(self), strict=True):
-            piece = internal_field(rank / time / name, len(cells))
-            whole = whole if whole.size else np.empty((n_cells, *piece.shape[1:]))
-            whole[cells] = piece
+            return internal_field(self.path / time / name, n_cells, to_end)
+        whole, addressing = np.empty(0), _addressing(self)
+        pieces = [piece for rank in self.ranks for piece in FoamFile(rank / time / name).pieces()]
+        if len(pieces) != len(addressing):
+            raise FoamFile(self.file(time, name), limit=0).damaged("some ranks are missing")
+        for piece, cells in zip(pieces, addressing, strict=True):
+            values = internal_field(piece, len(cells), to_end)
+            whole = whole if whole.size else np.empty((n_cells, *values.shape[1:]))
+            whole[cells] = values
         return whole
 
     @cached_property
@@ -142,7 +154,7 @@ class Case:
             if path.is_file() and path.stat().st_size < 100_000:
                 with suppress(ModescopeError):  # such folders also hold tables and notes
                     file = FoamFile(path)
-                    if file.header.children:
+                    if file.header:
                         _collect(file, file.root, path.name.removesuffix(".gz"), found)
         return found
 
@@ -189,7 +201,7 @@ class Case:
 def _addressing(case: Case) -> list[Array]:
     """The number in the whole mesh of each rank's cells."""
     files = [rank / "constant/polyMesh/cellProcAddressing" for rank in case.ranks]
-    cells = [FoamFile(file).next_list("label") for file in files]
+    cells = [piece.next_list("label") for file in files for piece in FoamFile(file).pieces()]
     if not np.array_equal(np.sort(np.concatenate(cells)), np.arange(case.poly.mesh.n_cells)):
         raise ModescopeError(
             f"{case.path}: its {len(cells)} processor folders do not cover the mesh exactly "

@@ -1,5 +1,6 @@
 """An OpenFOAM case as a run: ASCII or binary, compressed or not, reconstructed or decomposed."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -49,6 +50,9 @@ def read_case(path: PathLike, options: ImportOptions | None = None) -> Simulatio
     ]
     chosen = {name: offers[name] for name in options.choose(case.path, offers, usual)}
     times, notes = _whole_times(case, [info.source_name for info in chosen.values()])
+    for name, info in chosen.items():
+        if "dropped" in info.transform and _leaves_plane(case, info, {times[0], times[-1]}):
+            offers[name] = chosen[name] = replace(info, components=3, transform="")
     n_cells = case.poly.mesh.n_cells
     fields = {
         name: SourceField(
@@ -95,6 +99,19 @@ def _offers(case: Case, options: ImportOptions) -> dict[str, FieldInfo]:
     return offers
 
 
+def _leaves_plane(case: Case, info: FieldInfo, times: set[str]) -> bool:
+    """Whether a vector of a 2-D case has a third component, as an applied magnetic field may.
+
+    The solver does not solve for that one, so all it can gain later is rounding noise.
+    """
+    for time in times:
+        with suppress(ModescopeError):  # a damaged frame is named when it is read
+            sizes = np.abs(case.read(time, info.source_name)).max(axis=0)
+            if sizes[3 - sum(case.poly.axes)] > 1e-3 * sizes.max():
+                return True
+    return False
+
+
 def _hydrostatic(case: Case, info: FieldInfo, density: float | None) -> Array:
     converted = Transform.parse(info.transform).factor != 1
     return case.hydrostatic(KINEMATIC if converted else info.units, density)
@@ -115,7 +132,7 @@ def _whole_times(case: Case, names: list[str]) -> tuple[list[str], list[str]]:
             if missing := lacking(times[-1]):
                 raise ModescopeError(f"it lacks {missing}")
             for name in names:
-                case.read(times[-1], name)
+                case.read(times[-1], name, to_end=True)
             break
         except ModescopeError as error:
             fault = str(error)

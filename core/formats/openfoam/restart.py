@@ -31,7 +31,8 @@ _STALE = re.compile(r"(.*_0|phi|phi\..*|alphaPhi.*|rhoPhi|meshPhi|Uf|uniform)(\.
 # These conditions start from their stored `value` but follow the cells beside them. Left at the
 # initial value, an outlet would be shut during the first step.
 _FOLLOWING = re.compile(
-    "inletOutlet|outletInlet|advective|waveTransmissive|fixedFluxPressure|"
+    "calculated|inletOutlet|outletInlet|(kqR|epsilon|omega)WallFunction|"
+    "advective|waveTransmissive|fixedFluxPressure|"
     "pressure(Directed|Normal)?Inlet(Outlet)?(ParSlip)?Velocity"
 )
 Edit = tuple[int, int, bytes]

@@ -7,11 +7,16 @@ for byte. Nothing is evaluated: `#calc` and `#codeStream` stay text.
 import gzip
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import simdjson
 
 from modescope.core.arrays import Array
 from modescope.core.errors import ModescopeError
@@ -21,8 +26,11 @@ _BLANK = rb"(?:\s+|//[^\n]*|/\*.*?\*/)*+"
 _TOKEN = re.compile(
     _BLANK + rb'("(?:[^"\\]|\\.)*+"|#\{.*?#\}|\$\{[^}]*\}|[{}()\[\];]|[^\s{}()\[\];"]+)?', re.DOTALL
 )
+_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?%bFoamFile\s*\{([^}]*)\}" % _BLANK, re.DOTALL)
+_HEADER_ENTRY = re.compile(r'([\w.]+)\s+("[^"]*"|[^;]*);')
 _LIST_OF_LISTS_END = re.compile(rb"\)\s*\)")
 _NO_BRACKETS = bytes.maketrans(b"()", b"  ")
+_COMMAS = bytes.maketrans(b" \n", b",,")
 _MAX_NESTING = 20
 
 
@@ -69,15 +77,32 @@ class FoamFile:
             raise ModescopeError(f"{path} is missing. Copy or write it again.") from None
         except (OSError, EOFError, zlib.error) as error:
             raise self.damaged(str(error)) from error
-        self._at = 0
-        self.binary = False
-        self.header = Entry(0, 0)
-        if self._next() == "FoamFile" and self._next() == "{":
-            self.header = self._dictionary("}")
-        else:
-            self._at = 0
-        self._body = self._at
-        self.binary = self.header.text("format") == "binary"
+        self._begin({})
+
+    def _begin(self, inherited: dict[str, str]) -> None:
+        head = _HEADER.match(self.data)
+        lines = re.sub("//.*", "", head[1].decode("latin-1")) if head else ""
+        own = {key: text.strip('" ') for key, text in _HEADER_ENTRY.findall(lines)}
+        self.header = own or inherited
+        self._at = self._body = head.end() if head else 0
+        self.binary = self.header.get("format") == "binary"
+
+    def pieces(self) -> Iterator["FoamFile"]:
+        """The file of each rank inside a collated file; any other file is its own one piece."""
+        if self.header.get("class") != "decomposedBlockData":
+            yield self
+            return
+        header: dict[str, str] = {}
+        while size := self._next():
+            if not size.isdecimal() or self._next() != "(":
+                raise self.damaged("a rank's block has no length")
+            piece, stop = copy(self), self._at + int(size)
+            if self.data[stop : stop + 1] != b")":
+                raise self.damaged("a rank's block ends early")
+            piece.data, self._at = self.data[self._at : stop], stop + 1
+            piece._begin(header)  # only the first has a header
+            header = piece.header
+            yield piece
 
     def damaged(self, cause: str) -> ModescopeError:
         return ModescopeError(
@@ -89,9 +114,22 @@ class FoamFile:
         self._at = self._body
         return self._dictionary("")
 
+    def leading_list(self, key: str) -> Numbers | None:
+        """The list of an entry near the top of the file, found without parsing what follows it."""
+        head = re.compile(rb"\n%b\s+nonuniform\s+List<(\w+)>" % key.encode())
+        found = head.search(self.data, self._body, self._body + 400)
+        if (
+            not found
+            or found[1].decode() not in WIDTHS
+            or b"/*" in self.data[self._body : found.end()]
+        ):
+            return None
+        self._at = found.end()
+        return self._list(found[1].decode())
+
     def dtype(self, kind: str) -> np.dtype[np.generic]:
         """How binary lists of `kind` are stored."""
-        arch = self.header.text("arch")
+        arch = self.header.get("arch", "")
         name, letter, bits = ("label", "i", 32) if kind == "label" else ("scalar", "f", 64)
         if stated := re.search(rf"{name}=(32|64)", arch):
             bits = int(stated[1])
@@ -103,7 +141,7 @@ class FoamFile:
 
     def faces(self) -> tuple[Array, Array]:
         """A list of faces: where each starts (F + 1,), and the points of all."""
-        if self.header.text("class") == "faceCompactList":
+        if self.header.get("class") == "faceCompactList":
             return self.next_list("label"), self.next_list("label")
         if self.binary:
             raise self.damaged("binary faces must be a faceCompactList")
@@ -165,6 +203,11 @@ class FoamFile:
         return visible
 
     def _parse(self, text: bytes, dtype: type[np.generic]) -> Array:
+        # With commas for blanks, what OpenFOAM writes is JSON, which simdjson reads four times as
+        # fast as numpy. What is not (nan, or a list typed by hand) goes to numpy.
+        with suppress(ValueError, TypeError, RuntimeError):
+            listed: Any = simdjson.Parser().parse(b"[%b]" % text.strip().translate(_COMMAS, b"()"))
+            return np.frombuffer(listed.as_buffer(of_type="i" if dtype is np.int64 else "d"), dtype)
         text = text.translate(_NO_BRACKETS)
         try:
             return np.fromstring(text, dtype, sep=" ") if text.strip() else np.empty(0, dtype)

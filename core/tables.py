@@ -22,6 +22,7 @@ _CLOCK = re.compile(r"\d+:\d\d|\d{1,4}[-/.]\d\d?[-/.]\d{2,4}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 _UNIT = re.compile(r"[\[(].*[\])]|(?!(?i:time|t|run|name|case)$)\D{0,7}")
 _PLAIN = str.maketrans({"\N{MINUS SIGN}": "-", **dict.fromkeys(" '’\xa0\u2009\u202f")})
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$|#+$)")  # A spreadsheet's error is no comment.
 _PREAMBLE = 200
 
 Row = tuple[int, list[str]]
@@ -94,11 +95,14 @@ def read_table(path: PathLike) -> Table:
     if not any(_count_values(cells) for _, cells in rows[:_PREAMBLE]):
         raise ModescopeError(f"{path} holds no table of numbers. Save one as CSV or .xlsx.")
     heads, start = _find_header(rows)
-    body = [row for row in rows[start:] if not row[1][0].startswith("#") and row[1] not in heads]
+    body = [row for row in rows[start:] if not _COMMENT.match(row[1][0]) and row[1] not in heads]
     header = heads[0] if heads else []
     if len(heads) == 2:
         pairs = zip(header, heads[1] + [""] * len(header), strict=False)
-        header = [f"{name} [{unit.strip('[]()')}]" if unit else name for name, unit in pairs]
+        header = [
+            name if name.endswith(("]", ")")) or not unit else f"{name} [{unit.strip('[]()')}]"
+            for name, unit in pairs
+        ]
     header = [name.lstrip("# ") for name in header]
     width = max(len(header), *(len(cells) for _, cells in body), 0)
     for line, cells in body if header else ():
@@ -143,7 +147,9 @@ def _read_sheet(path: Path) -> list[Row]:
     try:
         book = CalamineWorkbook.from_path(path)
         for name in book.sheet_names:
-            cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            cells = book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             rows = [[_cell_text(cell) for cell in row] for row in cells]
             if sum(_count_values(row) for row in rows[:_PREAMBLE]) > 1:
                 return list(enumerate(rows, 1))

@@ -72,7 +72,7 @@ def parse_sensor(text: str, dataset: "Dataset", noise: float | None) -> "Sensor"
 
     field, at, rest = text.rpartition("@")
     position, *extras = re.split(r"[:,](?=\s*[A-Za-z_]+\s*=)", rest)
-    coordinates = _numbers(position, f"Sensor {text}")
+    coordinates = _numbers(position, f"Sensor {text}") if at else ()
     if not (at and field) or len(coordinates) != dataset.mesh.dimension:
         form = ",".join(dataset.mesh.axis_names).upper()
         raise ModescopeError(f"Sensor {text}: write it as FIELD@{form}, with decimal points.")

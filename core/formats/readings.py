@@ -167,6 +167,8 @@ def _match_columns(
         raise ModescopeError(
             f"{table.path} has {len(keys)} columns, and none named {', '.join(absent)}. "
             f"The model has {len(names)} sensors: the columns must be {expected}."
+            + " Decimal commas need semicolons between the columns."
+            * (not any(table.header) and len(keys) > len(names) + 1)
         )
     if spare:
         notes.append(f"The model has no sensor for {unused}, which is ignored.")

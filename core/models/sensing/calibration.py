@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from modescope.core.models.sensing.study import SensorStudy
 
 _LOGS, _FRAMES, _ENTRIES, _MAX_ROWS = 48, 480, 200, 600
-_SCALES = 0.25, 8.0
+_SCALES = 0.4, 8.0
 
 
 def left_out(study: "SensorStudy", probes: Probes) -> list[tuple[Method, Tracks]]:
@@ -48,12 +48,14 @@ def std_scales(study: "SensorStudy", probes: Probes, model: SensorModel) -> dict
 
 def _std_scales(study: "SensorStudy", probes: Probes, model: SensorModel) -> dict[str, float]:
     space, random = study.space, np.random.default_rng(0)
-    cases = left_out(study, probes)
     if model.network is not None and study.fitter.family is None:
-        cases = [(model.method, study.course().split[1])]
-    elif study.validation is not None:
-        cases.append((model.method, study.validation))
-    logs = list(_logs(cases, probes, _LOGS))
+        logs = list(_logs([(model.method, study.course().split[1])], probes, _LOGS))
+    else:
+        logs = list(_logs(left_out(study, probes), probes, _LOGS // 2))
+        if study.validation is not None:
+            # These lie as far from the training runs as a new run does; left-out runs, further.
+            share = min(_LOGS // 2, 8 * len(study.validation))
+            logs += _logs([(model.method, study.validation)], probes, share)
     entries = {
         name: random.integers(len(space.pods[name].mean_), size=_ENTRIES) for name in space.pods
     }
@@ -79,8 +81,12 @@ def _std_scales(study: "SensorStudy", probes: Probes, model: SensorModel) -> dic
                 ratios[name].append(
                     np.abs(error) / (cell_deviation(sampled, name, scatter) + 1e-30)
                 )
+    # Leaving runs out widens the gaps, so 88% there comes to 90% between the training runs.
+    level = 0.9 if study.fitter.family is None else 0.88
+    # A handful of runs is too little evidence to narrow the error bars on.
+    lowest = 1.0 if study.fitter.family and len(study.training) < 6 else _SCALES[0]
     return {
-        name: float(np.clip(np.quantile(found, 0.9) / Z_90, *_SCALES))
+        name: float(np.clip(np.quantile(found, level) / Z_90, lowest, _SCALES[1]))
         for name, found in ratios.items()
     }
 
@@ -91,7 +97,7 @@ def _logs(
     """About `count` noisy logs: of each track several times, or of some if there are many."""
     random, levels = np.random.default_rng(0), probes.noise_levels
     tracks = [(method, part, track) for method, part in cases for track in range(len(part))]
-    repeats = max(1, count // len(tracks)) if probes.noise.any() else 1
+    repeats = max(1, count // len(tracks))
     for method, part, track in tracks[:: max(1, len(tracks) // (4 * count))] * repeats:
         rows = part.rows(track)
         rows = slice(rows.start, min(rows.stop, rows.start + _MAX_ROWS))

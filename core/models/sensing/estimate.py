@@ -106,7 +106,7 @@ class Estimate:
         ]
         if self.clock is not None:
             shift = self.clock[-1] - self.times[-1]
-            if abs(shift) > 1e-3 * self.model.screen.step:
+            if abs(shift) > 3 * self.model.screen.step:
                 remarks.append(
                     f"The first row is best matched by t = {self.times[0] + shift:.4g} of the "
                     "training runs."

@@ -15,12 +15,19 @@ from modescope.core.models.sensing.interpolation import (
     stencils,
     time_shift,
 )
-from modescope.core.models.sensing.tracks import Tracks, between, field_sums, smooth
+from modescope.core.models.sensing.tracks import (
+    Tracks,
+    between,
+    field_sums,
+    smooth,
+    sparse,
+    sparse_rows,
+)
 from modescope.core.models.storage import Tree
 
 _MEMBERS_ON_A_LINE, _MEMBERS_IN_A_BOX = 224, 768
 _MAX_FRAMES, _MAX_RUNS, _ANCHOR_BYTES = 2000, 400, 40_000_000
-_MAX_COORDINATES = 3
+_MAX_BYTES, _MAX_COORDINATES = 150_000_000, 3
 _PRIOR_BEYOND = 0.05
 
 
@@ -32,6 +39,7 @@ class Family:
     parameters: (G, P). log_prior: (G,). beyond: (G,) members outside the range of the runs.
     residuals: (T, R, K) what interpolation gets wrong at R runs that are left out in turn.
     doubt: (G, R) how much of each squared residual to expect in each member.
+    elapsed: the clock counts from each run's first frame, not from a time that they share.
     to_anchors, to_residuals: sparse operators that make the same from any quantity known in the
     training frames. They are not saved.
     """
@@ -45,6 +53,7 @@ class Family:
     beyond: Array
     residuals: Array
     doubt: Array
+    elapsed: bool = False
     to_anchors: Any = field(default=None, repr=False)
     to_residuals: Any = field(default=None, repr=False)
 
@@ -67,7 +76,7 @@ class Family:
         rows, columns = np.nonzero(both)
         starts = np.searchsorted(rows, np.arange(len(both) + 1))
         anchors = self.anchors[name]
-        picker = _sparse(both[rows, columns], before[rows] * count + columns, starts, len(anchors))
+        picker = sparse(both[rows, columns], before[rows] * count + columns, starts, len(anchors))
         return np.asarray(picker @ anchors)
 
     def states(self, members: Array, position: Array) -> Array:
@@ -84,17 +93,17 @@ class Family:
         return {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
 
     @classmethod
-    def fit(cls, tracks: Tracks, columns: dict[str, slice]) -> Self | None:
-        """The family of `tracks`; None unless they share a stretch of time."""
+    def fit(cls, tracks: Tracks, columns: dict[str, slice], elapsed: bool) -> Self | None:
+        """The family of `tracks`; None if they share no stretch of time, or are too large."""
         clock = _common_clock(tracks)
-        if clock is None:
+        if clock is None or len(clock) * len(tracks) * tracks.states[0].nbytes > _MAX_BYTES:
             return None
         positions = np.column_stack([tracks.position(r, clock) for r in range(len(tracks))])
         # In units of each field's usual size, so that all fields have a say.
         scaled = tracks.states / np.repeat(tracks.sizes.mean(axis=0), _ranks(columns))
         runs = between(scaled.astype(np.float32), positions)
         varying = tracks.parameters[:, np.ptp(tracks.parameters, axis=0) > 0]
-        fineness = min(4, _ANCHOR_BYTES // runs.nbytes)
+        fineness = min(4, 1 + 100 // len(tracks), _ANCHOR_BYTES // runs.nbytes)
         if varying.shape[1] == 1 and (np.diff(varying[:, 0]) > 0).all() and fineness > 0:
             plan = _along_a_line(tracks, varying[:, 0], positions, runs, fineness)
         else:
@@ -111,7 +120,9 @@ class Family:
             plan.beyond,
             residuals,
             plan.doubt.astype(np.float32),
-            *(_mean(operators[:2]) for operators in (plan.to_anchors, plan.to_residuals)),
+            elapsed,
+            # Readings take the cubic on the even axis, where there is a choice.
+            *(operators[:2][-1] for operators in (plan.to_anchors, plan.to_residuals)),
         )
 
     def skill(self, tracks: Tracks, columns: dict[str, slice]) -> float:
@@ -138,10 +149,21 @@ class _Plan:
     doubt: Array
 
 
+@dataclass(frozen=True)
+class _AcrossRuns:
+    """An operator: resample the R runs onto the clock, then mix them by `mixes` (R, R)."""
+
+    resample: Any
+    mixes: Array
+
+    def __matmul__(self, values: Array) -> Array:
+        runs = (self.resample @ values).reshape(-1, len(self.mixes), values.shape[1])
+        return np.asarray(self.mixes @ runs).reshape(-1, values.shape[1])
+
+
 def _common_clock(tracks: Tracks) -> Array | None:
     first, last = tracks.times[tracks.starts[:-1]], tracks.times[tracks.starts[1:] - 1]
-    overlap = last.min() - first.max()
-    if not 2 <= len(tracks) <= _MAX_RUNS or overlap < max(0.75 * np.median(last - first), 1e-300):
+    if not 2 <= len(tracks) <= _MAX_RUNS or last.min() <= first.max():
         return None
     # The best-sampled run lends its times, so that runs on one clock are not resampled.
     inside = (tracks.times >= first.max()) & (tracks.times <= last.min())
@@ -239,10 +261,9 @@ def _in_a_box(tracks: Tracks, varying: Array, positions: Array, runs: Array) -> 
         parameters[:, column] = axis.value(values)
     beyond = (np.abs(members - 0.5) > 0.54).any(axis=1)
     themselves = _operator(positions[:, :, None], np.ones((1, 1)), len(tracks.times))
-    everyone = np.broadcast_to(positions[:, None, :], (*positions.shape, len(tracks)))
     return _Plan(
         [themselves],
-        [_operator(everyone, spline.leave_one_out(), len(tracks.times))],
+        [_AcrossRuns(themselves, spline.leave_one_out().astype(np.float32))],
         positions,
         mixing,
         parameters,
@@ -270,10 +291,10 @@ def _even_points(dimension: int) -> Array:
 
 
 def _remoteness(members: Array, nodes: Array) -> Array:
-    """(G, R) a member's distance from the runs, over that of each run from the others."""
+    """(G, R) a member's squared distance from the runs, over that of each run from the others."""
     spacing = np.sort(distances(nodes, nodes), axis=1)[:, 1]
     nearest = distances(members, nodes).min(axis=1, keepdims=True)
-    return np.asarray((nearest / np.maximum(spacing, 1e-6)).clip(0.15, 1.5))
+    return np.asarray(0.8 * ((nearest / np.maximum(spacing, 1e-6)) ** 2).clip(0.05, 2))
 
 
 def _blend(
@@ -301,20 +322,10 @@ def _operator(rows: Array, weights: Array, width: int) -> Any:
     later = rows - before
     values = np.stack([weights * (1 - later), weights * later], axis=-1).astype(np.float32)
     columns = np.stack([before, np.minimum(before + 1, width - 1)], axis=-1)
-    starts = np.arange(0, values.size + 1, 2 * rows.shape[2])
-    operator = _sparse(values.ravel(), columns.ravel(), starts, width)
+    flat = -1, 2 * rows.shape[2]
+    operator = sparse_rows(values.reshape(flat), columns.reshape(flat), width)
     operator.eliminate_zeros()
     return operator
-
-
-def _sparse(values: Array, columns: Array, starts: Array, width: int) -> Any:
-    from scipy.sparse import csr_array
-
-    return csr_array((values, columns, starts), shape=(len(starts) - 1, width))
-
-
-def _mean(operators: list[Any]) -> Any:
-    return sum(operators[1:], operators[0]) * np.float32(1 / len(operators))
 
 
 def _ranks(columns: dict[str, slice]) -> list[int]:

@@ -15,10 +15,10 @@ from modescope.core.models.sensing.live import LiveFitter
 from modescope.core.models.sensing.probes import Probes
 from modescope.core.models.sensing.ridge import window_means
 from modescope.core.models.sensing.tracks import Tracks, between, smooth
-from modescope.core.models.sensing.trajectory import log_likelihood
+from modescope.core.models.sensing.trajectory import log_likelihood, novelty
 
 _MEMBERS, _CASES_PER_FOLD, _FRAMES, _CHECKS = 112, 4, 120, 13
-_SAMPLES, _MODES = 900, 12
+_SAMPLES, _MODES, _STAGES = 900, 12, 6
 
 
 class Judge(Protocol):
@@ -69,18 +69,17 @@ class FilterJudge:
 
     def dossiers(self, probes: Probes) -> Array:
         readings = ((probes.readings - probes.readings.mean(0)) / probes.spans).astype(np.float32)
-        noise = (probes.nominal_noise / probes.spans).astype(np.float32)[:, None, None]
+        noise = (probes.nominal_noise / probes.spans).astype(np.float32)[:, None]
         parts = []
         for fitter, family, left, members, frames, checks, rows in self.folds:
             anchors, residuals = family.interpolate(readings[fitter.tracks.source])
             expected = anchors[:, frames] @ family.mixing[members].T
             squares = smooth(residuals.transpose(1, 0, 2) ** 2, 3)[frames].transpose(1, 0, 2)
             variance = squares @ family.doubt[members].T
-            so_far = (np.arange(len(frames)) <= checks[:, None]).astype(np.float32)
+            so_far = (np.arange(len(frames)) <= checks[:, None]) * novelty(variance, noise)[:, None]
             for observed in between(readings[left.source], rows):
-                parts.append(
-                    so_far @ log_likelihood(expected - observed.T[..., None], variance, noise)
-                )
+                misses = expected - observed.T[..., None]
+                parts.append(so_far @ log_likelihood(misses, variance, noise[..., None]))
         return np.concatenate(parts, axis=1)
 
     def risks(self, chosen: list[Array], candidates: Array) -> Array:
@@ -99,7 +98,8 @@ class FilterJudge:
 class RegressionJudge:
     """The error on left-out folds of a linear regression on delayed, noisy readings.
 
-    A dossier is a sensor's features: (samples, windows).
+    A dossier is a sensor's features (samples, features): its window means, and its present
+    reading at each stage of a log's age, since early in a run the same reading means more.
     """
 
     def __init__(self, fitter: LiveFitter) -> None:
@@ -108,7 +108,9 @@ class RegressionJudge:
         self.windows, self.oldest = samples.windows[some], samples.oldest[some]
         leading, fold = Leading(fitter.columns, _MODES), samples.folds[some]
         sizes = fitter.tracks.sizes.mean(axis=0)[leading.field]
-        self.targets = (samples.states[some][:, leading.index] / sizes).astype(np.float32)
+        ages, knots = samples.ages[some, 0], np.linspace(0, samples.ages.max() + 1e-9, _STAGES)
+        self.stages = np.column_stack([np.interp(ages, knots, one) for one in np.eye(_STAGES)])
+        self.targets = (samples.targets[some][:, leading.index] / sizes).astype(np.float32)
         self.fields = np.eye(len(fitter.columns), dtype=np.float32)[leading.field]
         self.folds = [fold == number for number in np.unique(fold[fold >= 0])]
 
@@ -121,10 +123,14 @@ class RegressionJudge:
             random = np.random.default_rng(np.array(sensor.position).view(np.uint32))
             draws = random.standard_normal(features.shape[:2])
             features[:, :, number] += 0.5 * draws * noise[number] / scale[number]
+        # A squashed reading tells an early trickle from none.
+        first = readings[self.oldest].mean(axis=0) - readings.mean(axis=0)
+        early = np.tanh((features[:, :1] - first / scale) * scale / (4 * noise + 0.1 * scale))
+        features = np.hstack([features, early * self.stages[:, :-1, None]])
         return np.ascontiguousarray(features.transpose(2, 0, 1), np.float32)
 
     def risks(self, chosen: list[Array], candidates: Array) -> Array:
-        base = np.hstack([np.ones((len(self.targets), 1), np.float32), *chosen])
+        base = np.hstack([self.stages, *chosen], dtype=np.float32)
         squares = np.zeros((len(candidates), self.targets.shape[1]))
         for out in self.folds:
             kept = out if out.all() else ~out

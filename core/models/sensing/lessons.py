@@ -11,9 +11,9 @@ from modescope.core.models.sensing.tracks import Tracks, between
 from modescope.core.models.sensing.trajectory import TrajectoryFilter
 
 MAX_LENGTH = 160
-_MIDFLOW, _OUTAGE, _GAPS = 0.1, 0.1, 0.05  # shares of the logs
+_MIDFLOW, _OUTAGE, _GAPS = 0.15, 0.2, 0.05  # shares of the logs
 _FAULTY_WEIGHT = 0.5
-_WOBBLE = 0.5
+_WOBBLE = 0.6
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from modescope.core.models.sensing.ridge import DelayRidge, Samples
 from modescope.core.models.sensing.tracks import Tracks, field_sums
 from modescope.core.models.sensing.trajectory import TrajectoryFilter
 
-_WIDTHS, _PENALTIES = (0.4, 0.8, 1.6), (3e-6, 1e-4, 3e-3)
+_WIDTHS, _PENALTIES = (1.5, 4.0), (3e-4, 1e-2, 1e-1)
 
 
 class LiveFitter:
@@ -23,13 +23,13 @@ class LiveFitter:
         tracks: Tracks,
         columns: dict[str, slice],
         family: Family | None,
-        settings: tuple[float, float] = (0.8, 1e-4),
+        settings: tuple[float, float] = (1.0, 3e-3),
     ) -> None:
         self.tracks, self.columns, self.family, self.settings = tracks, columns, family, settings
 
     @cached_property
     def samples(self) -> Samples:
-        return Samples.of(self.tracks, self.columns)
+        return Samples.of(self.tracks)
 
     def fit(self, probes: Probes) -> Method:
         readings, noise = probes.readings[self.tracks.source], probes.noise_levels
@@ -44,7 +44,7 @@ class LiveFitter:
         for number in np.unique(fold[fold >= 0]):
             out = fold == number
             kept = self.tracks.keep(out if out.all() else ~out)
-            family = self.family and Family.fit(kept, self.columns)
+            family = self.family and Family.fit(kept, self.columns, self.family.elapsed)
             fitter = LiveFitter(kept, self.columns, family, self.settings)
             result.append((fitter, self.tracks.keep(out)))
         return result
@@ -57,7 +57,9 @@ class LiveFitter:
             for probes in trials:
                 readings = probes.readings[self.tracks.source]
                 model = DelayRidge.fit(self.samples, readings, probes.noise_levels, *settings)
-                errors = model.solution(np.ones(len(probes.sensors), bool)).held_out[1]
+                errors = model.solution(np.ones(len(probes.sensors), bool)).held_out[1][
+                    :, : self.samples.rank
+                ]
                 total += np.log(np.sqrt(field_sums(errors**2, self.columns)).mean(0) + 1e-30).sum()
             return total
 

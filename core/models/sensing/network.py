@@ -45,8 +45,9 @@ class Network:
 
     recurrent: per layer, weights (inputs + H, 4 H) and bias, in gate order i, f, g, o.
     decoder: per layer, weights (inputs, outputs) and bias.
-    It steps through the times `origin` + k `step`. `lags`: the steps that each estimate starts
-    afresh from, or 0 for all since the log began. `inputs`: the parameters that it must be given.
+    It advances by `step` from a log's first row, or from `origin` if the log starts just before
+    that. `lags`: the steps that each estimate starts afresh from, or 0 for all since the log began.
+    `inputs`: the parameters that it must be given.
     """
 
     encoding: Encoding
@@ -121,13 +122,18 @@ class NetworkFollower:
             absent = np.full((network.lags, len(network.encoding.centre)), np.nan)
             for _ in range(network.lags - 1):
                 self.memory = self._step(network.encoding(absent[0], parameters))
+        self.origin: float | None = None
         self.done: int | None = None
+        self.started = False
         self.before: tuple[float, Array] | None = None
 
     def feed(self, times: Array, readings: Array) -> tuple[Array, Array]:
         """States (n, K), and the rows (n,) that the network was trained to answer."""
         network = self.network
-        ticks = (times - network.origin) / network.step
+        if self.origin is None:
+            early = network.origin - 0.98 * network.step < times[0] < network.origin
+            self.origin = network.origin if early else times[0]
+        ticks = (times - self.origin) / network.step
         ticks = np.where(np.abs(ticks - ticks.round()) < 0.02, ticks.round(), ticks)
         states = []
         for start in range(0, len(times), _ROWS_PER_BLOCK):
@@ -150,7 +156,6 @@ class NetworkFollower:
             return latent, latent, 0.0
         if self.before is None or self.done is None:
             self.done, self.before = int(np.ceil(tick)) - 1, (tick - 1, reading)
-            self.started = False
         earlier_tick, earlier = self.before
         self.before = tick, reading
 

@@ -81,12 +81,12 @@ def _beside_walls(space: Space, location: Location) -> Array:
     ]
     cells, normals, corners = _faces(mesh)
     closed = np.isin(cells, np.concatenate(patches)) if patches else np.ones(len(cells), bool)
-    flows = [name for name, info in space.fields.items() if info.components >= mesh.dimension]
+    flows = [name for name, info in space.fields.items() if info.components in (2, 3)]
     if flows and not patches:
         flow = space.pods[flows[0]].mean_.reshape(space.shape(flows[0]))[:, : mesh.dimension]
         beside = flow[cells if space.fields[flows[0]].location == "cell" else corners[:, 0]]
         speed = np.linalg.norm(flow, axis=1).mean()
-        closed = np.abs(np.vecdot(beside, normals)) <= 0.35 * speed
+        closed = np.abs(np.vecdot(beside, normals[:, : flow.shape[1]])) <= 0.35 * speed
     return np.asarray(cells[closed] if location == "cell" else corners[closed])
 
 

@@ -1,8 +1,9 @@
 """Kernel ridge regression on delayed readings, for runs that follow no common course.
 
 The features of a frame are each sensor's means over windows that reach ever further back. The
-regression is linear in them and in Gaussian bumps around a few training frames (Nystroem's
-method), and is trained on readings with noise, and with histories cut short as a log's first rows.
+estimate is a linear regression on them, corrected by a kernel ridge regression of its residuals
+over the nearest training frames. Those carry noise, and some have their history cut short as in a
+log's first rows. Nothing is solved in advance but the linear part, so any sensor may drop out.
 """
 
 from collections.abc import Mapping
@@ -14,16 +15,15 @@ import numpy as np
 
 from modescope.core.arrays import Array
 from modescope.core.models.sensing.belief import Belief
-from modescope.core.models.sensing.compression import Leading
 from modescope.core.models.sensing.interpolation import distances
-from modescope.core.models.sensing.tracks import Tracks, between
+from modescope.core.models.sensing.tracks import Tracks, between, sparse_rows
 from modescope.core.models.storage import Tree
 
-_LAGS = np.array([0.0, 1, 2, 4, 8, 16, 32])  # frames
-_MAX_SAMPLES, _LANDMARKS, _MODES = 1800, 160, 48
-_NEIGHBOURS = 40
+_LAGS = np.array([0.0, 1, 2, 4, 8, 16, 32, 64])  # frames
+_MAX_SAMPLES, _MAX_INPUTS, _QUERIES = 2400, 48, 480
+_NEAREST, _SIMILAR = 24, 32
 _HOLD = 3.0  # frames for which a missing reading is bridged by the last one
-_MAX_LINEAR = 64
+_AGE = 4.0  # the weight of a log's age among the features
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,25 +31,25 @@ class Samples:
     """The M training frames of a regression, whatever the sensors.
 
     rows: (M,) in the tracks. windows: (M, lags) fractional rows, and `oldest` (M,) the first row
-    that each may see. folds: (M,). states: (M, K). parameters: (M, P). kept: the columns learnt.
+    that each may see. folds: (M,). ages: (M, 1). targets: (M, rank + P), the states and parameters.
     """
 
     rows: Array
     windows: Array
     oldest: Array
     folds: Array
-    states: Array
-    parameters: Array
-    kept: Array
+    ages: Array
+    targets: Array
+    rank: int
     step: float
     steady: bool
 
     @classmethod
-    def of(cls, tracks: Tracks, columns: dict[str, slice]) -> Self:
+    def of(cls, tracks: Tracks) -> Self:
         random, total = np.random.default_rng(0), len(tracks.times)
         # Few frames are used several times, each time with other noise.
-        count = min(_MAX_SAMPLES, 4 * total)
-        rows = np.sort(np.resize(random.permutation(total), count))
+        count = min(_MAX_SAMPLES, 3 * total)
+        rows = np.resize(random.permutation(total), count)
         owner, steady = tracks.owner[rows], total == len(tracks)
         lags = _LAGS[:2] if steady else _LAGS
         windows = np.empty((count, len(lags)))
@@ -57,23 +57,19 @@ class Samples:
             times = tracks.times[rows[owner == track], None] - lags * tracks.step
             windows[owner == track] = tracks.position(track, times)
         cut = rows - (_LAGS[-1] * random.random(count) ** 2).astype(int)
-        oldest = np.maximum(np.where(random.random(count) < 0.15, cut, 0), tracks.starts[owner])
+        cut[: min(total, count * 3 // 4)] = 0
+        oldest = np.maximum(cut, tracks.starts[owner])
         return cls(
             rows,
             windows,
             oldest,
             tracks.folds()[rows],
-            tracks.states[rows],
-            tracks.parameters[owner],
-            Leading(columns, _MODES).index,
+            _ages(tracks.times[rows] - tracks.times[oldest], tracks.step),
+            np.hstack([tracks.states[rows], tracks.parameters[owner]], dtype=np.float32),
+            tracks.states.shape[1],
             tracks.step,
             steady,
         )
-
-    @cached_property
-    def targets(self) -> Array:
-        """(M, kept + P): what the regression learns."""
-        return np.hstack([self.states[:, self.kept], self.parameters], dtype=np.float32)
 
 
 def window_means(readings: Array, windows: Array, oldest: Array) -> Array:
@@ -90,9 +86,9 @@ def window_means(readings: Array, windows: Array, oldest: Array) -> Array:
     )
 
 
-def _age(windows: Array, oldest: Array) -> Array:
-    """(M, 1) the share of the windows that hold a real history, so that padding is no reading."""
-    return np.asarray((windows[:, 1:] > oldest[:, None]).mean(axis=1, keepdims=True))
+def _ages(elapsed: Array, step: float) -> Array:
+    """(M, 1) how much of the windows holds a real history, so that padding is no reading."""
+    return np.asarray(_AGE * np.sqrt((elapsed / step / _LAGS[-1]).clip(0, 1))[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,65 +143,82 @@ class DelayRidge:
 
 class _Solution:
     def __init__(self, model: DelayRidge, working: Array, known: list[int]) -> None:
-        self.samples, self.working, self.known = model.samples, working, known
-        given = self.samples.parameters[:, known]
+        self.model, self.samples, self.working = model, model.samples, working
+        given = self.samples.targets[:, self.samples.rank :][:, known].astype(float)
         self.middle, self.reach = given.mean(axis=0), given.std(axis=0) + 1e-300
         self.axes: Array | None = None
-        age = _age(self.samples.windows, self.samples.oldest)
-        self.inputs = self.describe(model.features, age, given)
-        if self.inputs.shape[1] > _MAX_LINEAR:
-            self.axes = np.linalg.eigh(self.inputs.T @ self.inputs)[1][:, -_MAX_LINEAR:]
+        self.inputs = self.describe(model.features, self.samples.ages, given)
+        if self.inputs.shape[1] > _MAX_INPUTS:
+            self.axes = np.linalg.eigh(self.inputs.T @ self.inputs)[1][:, -_MAX_INPUTS:]
             self.inputs = self.inputs @ self.axes
-        self.landmarks = self.inputs[np.random.default_rng(0).permutation(len(age))[:_LANDMARKS]]
-        self.length = model.width * float(np.sqrt(self.inputs.var(axis=0).sum())) + 1e-6
-        self.basis = self.expand(self.inputs)
-        self.penalty = model.penalty * len(age) * np.eye(self.basis.shape[1])
-        self.penalty[-1, -1] = 1e-6
-        self.offset = self.samples.targets.mean(axis=0)
-        self.weights = self._solve(slice(None))
+        self.size = float(np.sqrt(self.inputs.var(axis=0).sum())) + 1e-6
+        self.everything = self._among(slice(None))
 
-    def describe(self, features: Array, age: Array, given: Array) -> Array:
+    def describe(self, features: Array, ages: Array, given: Array) -> Array:
         flat = features[:, :, self.working].reshape(len(features), -1)
         # A known parameter weighs as much as all the readings together.
         scaled = (given - self.middle) / self.reach * np.sqrt(max(1, flat.shape[1]))
-        inputs = np.hstack([flat, age, scaled], dtype=np.float32)
+        inputs = np.hstack([flat, ages, scaled], dtype=np.float32)
         return inputs if self.axes is None else inputs @ self.axes
 
-    def expand(self, inputs: Array) -> Array:
-        these, those = inputs / self.length, self.landmarks / self.length
-        exponent = these @ those.T
-        exponent -= 0.5 * np.vecdot(those, those)
-        exponent -= 0.5 * np.vecdot(these, these)[:, None]
-        bumps = np.exp(np.maximum(exponent, -30, out=exponent), out=exponent)
-        return np.hstack([bumps, these, np.ones((len(inputs), 1), np.float32)])
-
-    def predict(self, inputs: Array) -> Array:
-        return np.asarray(self.expand(inputs) @ self.weights + self.offset)
-
-    def _solve(self, rows: Array | slice) -> Array:
-        basis, targets = self.basis[rows], self.samples.targets[rows] - self.offset
-        gram = (basis.T @ basis).astype(float) + self.penalty
-        return np.linalg.solve(gram, basis.T @ targets).astype(np.float32)
+    def _among(self, rows: Array | slice) -> "_Regression":
+        return _Regression(self.inputs[rows], self.samples.targets[rows], self.model, self.size)
 
     @cached_property
-    def held_out(self) -> tuple[Array, Array, Array, float]:
-        """Inputs, state errors and parameter errors of frames whose fold was left out.
+    def held_out(self) -> tuple[Array, Array, float]:
+        """The inputs and the errors in the targets of some frames whose fold was left out.
 
         Last comes the distance from the others that such a frame hardly ever exceeds.
         """
-        samples, kept = self.samples, self.samples.kept
-        states, parameters = -samples.states, -samples.parameters
-        remote = np.zeros(len(states))
-        for fold in np.unique(samples.folds[samples.folds >= 0]):
-            out = samples.folds == fold
-            others = out if out.all() else ~out
-            guess = self.basis[out] @ self._solve(others) + self.offset
-            states[np.ix_(out, kept)] += guess[:, : len(kept)]
-            parameters[out] += guess[:, len(kept) :]
-            remote[out] = distances(self.inputs[out], self.inputs[others]).min(axis=1)
-        tested = samples.folds >= 0
-        limit = float(np.quantile(remote[tested], 0.99))
-        return self.inputs[tested], states[tested], parameters[tested], limit
+        samples, inputs, errors, remote = self.samples, [], [], []
+        tested = np.flatnonzero(samples.folds >= 0)
+        tested = tested[:: -(-len(tested) // _QUERIES)]
+        for fold in np.unique(samples.folds[tested]):
+            out, others = tested[samples.folds[tested] == fold], samples.folds != fold
+            guesses, nearest = self._among(others if others.any() else ~others)(self.inputs[out])
+            inputs.append(self.inputs[out])
+            errors.append(guesses - samples.targets[out])
+            remote += list(nearest)
+        return np.vstack(inputs), np.vstack(errors), float(np.quantile(remote, 0.99))
+
+
+class _Regression:
+    def __init__(self, inputs: Array, targets: Array, model: DelayRidge, size: float) -> None:
+        self.targets, self.model, self.size = targets, model, size
+        self.mean = inputs.mean(axis=0)
+        self.inputs = inputs - self.mean
+        self.halves = 0.5 * np.vecdot(self.inputs, self.inputs)
+        gram = (self.inputs.T @ self.inputs).astype(float)
+        gram += (model.penalty * len(inputs) * size**2 / len(gram)) * np.eye(len(gram))
+        self.slopes = np.linalg.solve(gram, self.inputs.T @ targets).astype(np.float32)
+
+    def __call__(self, inputs: Array) -> tuple[Array, Array]:
+        """The targets at `inputs`, and each one's distance from the nearest training frame."""
+        parts = [
+            self._block(inputs[at : at + 256] - self.mean) for at in range(0, len(inputs), 256)
+        ]
+        return np.vstack([part[0] for part in parts]), np.hstack([part[1] for part in parts])
+
+    def _block(self, queries: Array) -> tuple[Array, Array]:
+        count = min(_NEAREST, len(self.inputs))
+        scores = queries @ self.inputs.T
+        np.subtract(self.halves, scores, out=scores)
+        nearest = np.argpartition(scores, count - 1, axis=1)[:, :count]
+        offsets = (self.inputs[nearest] - queries[:, None]).astype(float)
+        squares = np.vecdot(offsets, offsets)
+        between_them = squares[:, :, None] + squares[:, None] - 2 * offsets @ offsets.mT
+        # The kernel 1 / (1 + r^2 / l^2), wide where training frames are sparse.
+        lengths = (
+            self.model.width**2 * squares.mean(axis=1, keepdims=True) + (1e-3 * self.size) ** 2
+        )
+        kernel = 1 / (1 + between_them / lengths[..., None]) + self.model.penalty * np.eye(count)
+        sides = np.stack([1 / (1 + squares / lengths), np.ones_like(squares)], axis=2)
+        weights, level = np.linalg.solve(kernel, sides).transpose(2, 0, 1)
+        # Weights that sum to one, so that the estimate falls back on the neighbours' mean.
+        weights += level * ((1 - weights.sum(axis=1)) / level.sum(axis=1))[:, None]
+        mixer = sparse_rows(weights.astype(np.float32), nearest, len(self.inputs))
+        guesses = mixer @ self.targets + (queries - mixer @ self.inputs) @ self.slopes
+        return guesses, np.sqrt(squares.min(axis=1))
 
 
 class _Follower:
@@ -228,7 +241,8 @@ class _Follower:
         lags = _LAGS[: samples.windows.shape[1]] * samples.step
         windows = np.interp(times[:, None] - lags, clock, rows)
         oldest = rows[-len(times) :] if samples.steady else np.zeros(len(times), int)
-        features, age = window_means(np.nan_to_num(history), windows, oldest), _age(windows, oldest)
+        features = window_means(np.nan_to_num(history), windows, oldest)
+        age = _ages(times - clock[oldest], samples.step)
         recent = max(0, int(windows[-1, -1]) - 1)
         self.times, self.readings, self.seen = clock[recent:], history[recent:], seen[-1]
 
@@ -240,17 +254,12 @@ class _Follower:
             solution = model.solution(sensors, tuple(self.known))
             mine = np.flatnonzero(pattern.ravel() == number)
             inputs = solution.describe(features[mine], age[mine], given[mine])
-            guesses[mine] = solution.predict(inputs)
+            guesses[mine], remote = solution.everything(inputs)
             queries.update({r: (solution, x) for r, x in zip(mine.tolist(), inputs, strict=True)})
-            for start in range(0, len(mine), 2000):
-                part = slice(start, start + 2000)
-                remote = distances(inputs[part], solution.inputs[::3]).min(axis=1)
-                if remote.max() > 0.5 * solution.inputs.std() * np.sqrt(inputs.shape[1]):
-                    usual = max(solution.held_out[3], 0.25 * solution.length / model.width)
-                    unlike[mine[part]] = remote > 2 * usual
-        states = np.zeros((len(times), samples.states.shape[1]), np.float32)
-        states[:, samples.kept] = guesses[:, : len(samples.kept)]
-        spread = _Neighbours(queries, guesses[:, len(samples.kept) :].astype(float), self.known)
+            if remote.max() > 0.5 * solution.size:
+                unlike[mine] = remote > max(0.5 * solution.size, 1.5 * solution.held_out[2])
+        states, parameters = np.split(guesses, [samples.rank], axis=1)
+        spread = _Neighbours(queries, parameters.astype(float), self.known)
         return Belief(states, spread, {"unlike": unlike})
 
 
@@ -283,6 +292,6 @@ class _Neighbours:
 
     def _similar(self, row: int) -> tuple[Array, Array]:
         solution, query = self.queries[row]
-        inputs, states, parameters, _ = solution.held_out
-        nearest = np.argsort(distances(query[None], inputs)[0])[:_NEIGHBOURS]
-        return states[nearest], parameters[nearest]
+        inputs, errors, _ = solution.held_out
+        nearest = np.argsort(distances(query[None], inputs)[0])[:_SIMILAR]
+        return errors[nearest, : solution.samples.rank], errors[nearest, solution.samples.rank :]

@@ -17,10 +17,10 @@ from modescope.core.models.sensing.trajectory import TrajectoryFilter
 from modescope.core.parallel import one_blas_thread
 
 # The learning rate falls to nothing within each stage, which so ends in a usable network.
-_STAGES = {"default": (120, 780), "quick": (300,)}
+_STAGES = {"default": (120, 700), "quick": (300,)}
 _LOGS, _PICKS, _MODES = 16, 30, 48
-_RATE, _DECAY, _WARM = 1.2e-2, 0.7, 10
-_POWER, _RIDGE, _FINAL_PICKS = 0.25, 1e-3, 40
+_RATE, _DECAY, _WARM = 2e-2, 0.6, 10
+_POWER, _RIDGE, _FINAL_PICKS = 0.25, 2e-4, 40
 _CHECK_EVERY = 40
 _PAPER_LAGS, _PAPER_RANK, _PAPER_BATCH, _PAPER_EPOCHS, _PAPER_PATIENCE = 30, 20, 64, 500, 30
 

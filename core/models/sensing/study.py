@@ -234,9 +234,14 @@ class SensorStudy:
         tracks, columns = self.training, self.space.columns
         if method not in ("auto", "filter", "ridge"):
             raise ModescopeError(f"There is no method {method!r}. Choose auto, filter or ridge.")
-        family = Family.fit(tracks, columns) if method != "ridge" and len(tracks) >= 3 else None
-        if family and (method == "filter" or family.skill(tracks, columns) < _COHERENT):
-            return LiveFitter(tracks, columns, family)
+        for elapsed in () if method == "ridge" else (False, True):
+            shared = (tracks.from_start() if elapsed else tracks).overlapping()
+            if shared is not None and len(shared) >= 3:
+                family = Family.fit(shared, columns, elapsed)
+                if family and (method == "filter" or family.skill(shared, columns) < _COHERENT):
+                    return LiveFitter(shared, columns, family)
+            if np.ptp(tracks.times[tracks.starts[:-1]]) == 0:
+                break
         if method == "filter":
             raise ModescopeError(
                 f"{self.dataset.source}: the trajectory filter needs three or more training runs "

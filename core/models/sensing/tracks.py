@@ -1,9 +1,9 @@
 """Runs in reduced form, laid end to end, and their division into folds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -91,6 +91,20 @@ class Tracks:
             self.source[rows],
         )
 
+    def from_start(self) -> "Tracks":
+        """The same, with each track's time counted from its first frame."""
+        return replace(self, times=self.times - self.times[self.starts[self.owner]])
+
+    def overlapping(self) -> "Tracks | None":
+        """The tracks that cover one stretch of time, if most do, and it is most of them."""
+        first, last = self.times[self.starts[:-1]], self.times[self.starts[1:] - 1]
+        usual = np.quantile(first, 0.75, method="higher"), np.quantile(last, 0.25, method="lower")
+        slack = max(2 * self.step, 0.03 * (usual[1] - usual[0]))
+        covers = (first <= usual[0] + slack) & (last >= usual[1] - slack)
+        if covers.mean() < 0.7 or usual[1] - usual[0] < 0.85 * np.quantile(last - first, 0.75):
+            return None
+        return self.keep(covers[self.owner])
+
     def folds(self) -> Array:
         """(N,) the fold in which each frame is left out, or -1 for never.
 
@@ -128,6 +142,18 @@ def between(values: Array, position: Array) -> Array:
         after *= share.reshape(share.shape + (1,) * (values.ndim - 1))
         rows += after
     return rows
+
+
+def sparse_rows(weights: Array, columns: Array, width: int) -> Any:
+    """The sparse matrix (M, `width`) with `weights` (M, n) at `columns` (M, n)."""
+    starts = np.arange(0, weights.size + 1, weights.shape[1])
+    return sparse(weights.ravel(), columns.ravel(), starts, width)
+
+
+def sparse(values: Array, columns: Array, starts: Array, width: int) -> Any:
+    from scipy.sparse import csr_array
+
+    return csr_array((values, columns, starts), shape=(len(starts) - 1, width))
 
 
 def smooth(values: Array, reach: int) -> Array:

@@ -22,7 +22,7 @@ from modescope.core.models.sensing.tracks import between, smooth
 from modescope.core.models.storage import Tree
 
 _DEGREES = 6.0
-_PERSISTENCE = 3.0  # frames
+_PERSISTENCE = 8.0  # frames
 _PARTICLES = 48
 _MAX_OFFSETS = 128
 # Log odds against a log that starts with the run on a clock of its own, or anywhere later.
@@ -86,20 +86,26 @@ class TrajectoryFilter:
         return cls(**{**tree, "family": Family(**tree["family"])})
 
 
-def log_likelihood(misses: Array, variance: Array, noise: Array, rate: Array | float = 1) -> Array:
-    """The evidence of readings that miss by `misses`, and come `rate` to a frame. G is last."""
+def log_likelihood(misses: Array, variance: Array, noise: Array) -> Array:
+    """The evidence of readings that miss by `misses`, but for a constant."""
     total = variance + noise**2
     evidence = misses * misses
     evidence /= total
     evidence += _DEGREES
     np.log(evidence, out=evidence)
-    evidence *= _DEGREES + 1
-    evidence += np.log(total, out=total)
-    # One factor for all members, or it would favour those that it flattens.
-    typical = variance.mean(axis=-1, keepdims=True)
-    repeats = np.maximum(_PERSISTENCE * rate - 1, 0) * typical / (typical + noise**2)
-    evidence *= (-0.5 / (1 + repeats)).astype(np.float32)
+    evidence *= -(_DEGREES + 1) / 2
+    evidence -= 0.5 * np.log(total, out=total)
     return np.asarray(evidence)
+
+
+def novelty(variance: Array, noise: Array, rate: Array | float = 1) -> Array:
+    """How much a reading counts, from 0 to 1, when they come `rate` to a frame.
+
+    It is one factor for all members (the last axis), or it would favour some.
+    """
+    typical = variance.mean(axis=-1)
+    repeats = np.maximum(_PERSISTENCE * rate - 1, 0) * typical / (typical + noise**2)
+    return np.asarray(1 / (1 + repeats), np.float32)
 
 
 class _Follower:
@@ -129,14 +135,14 @@ class _Follower:
                 count = min(count, _REVIEW_EVERY - self.rows % _REVIEW_EVERY)
             parts.append(self._block(times[done : done + count], scaled[done : done + count]))
             done += count
-        states, members, positions, clock, misfit, beyond = map(
+        states, members, positions, clock, misfit, beyond, late = map(
             np.concatenate, zip(*parts, strict=True)
         )
         family = self.family
         doubts = {
             "unlike": misfit > _MISFIT_LIMIT,
             "beyond": beyond > 0.9,
-            "late": clock > family.clock[-1] + 1.01 * family.step,
+            "late": late > 0.9,
         }
         overdue = np.maximum(clock - family.clock[-1], 0) / family.step
         spread = _Posterior(family, members, positions, overdue, self.known)
@@ -144,17 +150,18 @@ class _Follower:
 
     def _begin(self, first: float) -> None:
         clock, step = self.family.clock, self.family.step
-        self.offsets, odds = np.zeros(1), np.zeros(1)
-        self.trusted = self.on_clock or clock[0] - 2 * step <= first <= clock[-1]
+        given = clock[0] if self.family.elapsed else first
+        self.offsets, odds = np.array([given - first]), np.zeros(1)
+        self.trusted = self.on_clock or clock[0] - 2 * step <= given <= clock[-1]
         if not self.on_clock:
             picks = np.linspace(0, len(clock) - 1, min(len(clock), _MAX_OFFSETS)).round()
             starts = clock[picks.astype(int)]
-            chances = np.full(len(starts), _ODDS_MIDFLOW + np.log(len(starts)))
-            chances[0] = _ODDS_REZEROED
+            odds = np.full(len(starts), _ODDS_MIDFLOW + np.log(len(starts)))
+            odds[0] = _ODDS_REZEROED
             if self.trusted:
-                other = np.abs(starts - first) > 0.25 * step
-                starts, chances = np.append(first, starts[other]), np.append(0, chances[other])
-            self.offsets, odds = starts - first, chances
+                other = np.abs(starts - given) > 0.25 * step
+                starts, odds = np.append(given, starts[other]), np.append(0, odds[other])
+            self.offsets = starts - first
         levels = np.zeros((len(self.model.noise), 1))
         self.weights = self.prior + levels - odds[:, None, None]
 
@@ -176,11 +183,11 @@ class _Follower:
             drift = model.timing_variance[-1] - model.variance[-1] + 1e-7
             variance += (12 * np.minimum(overdue, 20) ** 2)[..., None, None] * drift
         steps = np.diff(times, prepend=self.last_time) / family.step
-        rate = np.where(np.isfinite(steps), 1 / steps, 1)[:, None, None, None]
-        present = np.isfinite(scaled).astype(np.float32)[:, None, None, :]
-        evidence = np.concatenate(
-            [present @ log_likelihood(misses, variance, n[:, None], rate) for n in model.noise], 2
-        )
+        rate = np.where(np.isfinite(steps), 1 / steps, 1)[:, None]
+        present = np.isfinite(scaled)
+        counts = present * novelty(variance[:, 0], model.noise[len(model.noise) // 2], rate)
+        levels = [log_likelihood(misses, variance, noise[:, None]) for noise in model.noise]
+        evidence = np.concatenate([counts[:, None, None] @ level for level in levels], axis=2)
         history = self.weights + np.cumsum(evidence, axis=0, dtype=float)
         history -= history.max(axis=(1, 2, 3), keepdims=True)
         posterior = np.exp(np.maximum(history, -60).astype(np.float32)).sum(axis=2)
@@ -190,7 +197,7 @@ class _Follower:
         offset, member = np.divmod(posterior.reshape(len(rows), -1).argmax(1), posterior.shape[2])
         tolerated = variance[rows, offset, :, member] + model.noise[-1] ** 2 + _SMALL_ERROR**2
         surprise = np.abs(misses[rows, offset, :, member]) / np.sqrt(tolerated)
-        misfit = self._remember(surprise.clip(0, _MISFIT_CAP) * present[:, 0, 0], steps)
+        misfit = self._remember(surprise.clip(0, _MISFIT_CAP) * present, steps)
         drawn_offsets, members = np.divmod(_draw(posterior), posterior.shape[2])
         likeliest = posterior.sum(axis=2).argmax(axis=1)
 
@@ -207,6 +214,7 @@ class _Follower:
             clock[rows, likeliest],
             misfit,
             (posterior @ family.beyond.astype(np.float32)).sum(axis=1),
+            np.vecdot(posterior.sum(axis=2), overdue > 1.01),
         )
 
     def _remember(self, surprise: Array, steps: Array) -> Array:
@@ -279,7 +287,7 @@ class _Posterior:
         # Members are points on a grid: each stands for the values half-way to the next.
         ordered = np.all(np.diff(values, axis=0) >= 0)
         cell = np.gradient(values, axis=0) if ordered else np.ptp(values, axis=0) / 25 + 0 * values
-        drawn, half = values[self.members], cell[self.members].mean(axis=1)
+        drawn, half = values[self.members], cell[self.members].mean(axis=1) / 2
         low, high = np.quantile(drawn, [0.05, 0.95], axis=1)
         result = np.array([np.median(drawn, axis=1), low - half, high + half])
         for column, value in self.known.items():

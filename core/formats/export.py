@@ -17,7 +17,7 @@ from modescope.core.files import PathLike, atomic_output, check_output
 from modescope.core.formats import regrid
 from modescope.core.formats.native import write_run
 from modescope.core.formats.source import EXPORT_NOTE, check_density, check_size
-from modescope.core.formats.state import Request, State
+from modescope.core.formats.state import Request, State, checked_frame
 from modescope.core.formats.vtk_export import vtk_suffix, write_vtk
 from modescope.core.progress import Progress, Report, ignore, stage
 
@@ -107,9 +107,8 @@ def export_state(
             f"{format} {'needs a' if kind.template else 'takes no'} template. {remedy}"
         )
     progress(Progress(0, "Checking the state"))
-    state = State.of(mesh, run, frame)
     if template is None:
-        mesh, run = refined(mesh, _one_frame(run, frame), refine, planes)
+        mesh, run = refined(mesh, checked_frame(mesh, run, frame), refine, planes)
         writing = stage(progress, 0.3, 1)
         if format == "h5":
             write_run(target, run, mesh, overwrite=overwrite, progress=writing)
@@ -128,6 +127,7 @@ def export_state(
         raise ModescopeError(
             f"{target} is not an earlier export, so it is not replaced. Choose another folder."
         )
+    state = State.of(mesh, run, frame)
     with atomic_output(target, overwrite) as draft:
         grid_file = None if grid is None else Path(grid).expanduser()
         request = Request(draft, source, variables or {}, density, grid_file, layout, progress)
@@ -154,17 +154,6 @@ def _checked_template(template: Path, target: Path, kind: ExportFormat) -> Path:
             "Choose a place outside it."
         )
     return template
-
-
-def _one_frame(run: Run, frame: int) -> Run:
-    index = range(len(run.times))[frame]
-    one = slice(index, index + 1)
-    return replace(
-        run,
-        times=run.times[one],
-        fields={name: run.read(name, one) for name in run.fields},
-        std={name: frames[one] for name, frames in run.std.items()},
-    )
 
 
 def refined(mesh: Mesh, run: Run, factor: int = 1, planes: int | None = None) -> tuple[Mesh, Run]:

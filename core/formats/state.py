@@ -1,7 +1,7 @@
 """What every restart writer is given: one checked frame, and the user's choices."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,22 @@ from modescope.core.formats.transform import Transform
 from modescope.core.progress import Report, ignore
 
 
+def checked_frame(mesh: Mesh, run: Run, frame: int) -> Run:
+    """One frame in memory: shaped for `mesh`, finite, and positive where it was a logarithm."""
+    if not -len(run.times) <= frame < len(run.times):
+        raise ModescopeError(
+            f"{run.name} has no frame {frame}. Choose one from 0 to {len(run.times) - 1}."
+        )
+    info, index = Dataset(mesh, [run]).fields, frame % len(run.times)
+    one = slice(index, index + 1)
+    fields = {name: run.read(name, one) for name in run.fields}
+    for name, values in fields.items():
+        if "log" in info[name].transform:
+            require_positive(name, values)
+    std = {name: frames[one] for name, frames in run.std.items()}
+    return replace(run, times=run.times[one], fields=fields, info=info, std=std)
+
+
 @dataclass(frozen=True)
 class State:
     """All fields at one time, in double precision, finite and shaped for `mesh`."""
@@ -26,16 +42,9 @@ class State:
 
     @classmethod
     def of(cls, mesh: Mesh, run: Run, frame: int) -> "State":
-        if not -len(run.times) <= frame < len(run.times):
-            raise ModescopeError(
-                f"{run.name} has no frame {frame}. Choose one from 0 to {len(run.times) - 1}."
-            )
-        info = Dataset(mesh, [run]).fields
-        values = {name: run.frame(name, frame).astype(float) for name in run.fields}
-        for name, described in info.items():
-            if "log" in described.transform:
-                require_positive(name, values[name])
-        return cls(mesh, float(run.times[frame]), values, info)
+        one = checked_frame(mesh, run, frame)
+        values = {name: np.asarray(frames[:][0], float) for name, frames in one.fields.items()}
+        return cls(mesh, float(one.times[0]), values, one.info)
 
     def transform(self, name: str) -> Transform:
         return Transform.parse(self.info[name].transform)

@@ -1,10 +1,9 @@
 """VTK and XDMF files as a run: a .pvd or .xdmf index, or numbered files in a folder."""
 
 import re
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,8 +25,8 @@ from modescope.core.formats.source import (
     one_by_one,
 )
 from modescope.core.formats.transform import Transform
+from modescope.core.formats.vtk_files import XDMF, Step, load_step, vtk_reader
 
-XDMF = (".xdmf", ".xmf")
 INDEXES = (".pvd", *XDMF)
 PARALLEL = (".pvtu", ".pvts", ".pvtr", ".pvti", ".vtm")
 GRIDS = (*PARALLEL, ".vtu", ".vts", ".vtr", ".vti", ".vtp", ".vtk")
@@ -35,16 +34,6 @@ _PIXEL, _VOXEL, _POLYHEDRON, _CONVEX = 8, 11, 42, 41
 # Quadratic cells list their corners first: VTK type -> linear type and its corners.
 _LINEAR = {22: (5, 3), 23: (9, 4), 28: (9, 4), 69: (5, 3), 70: (9, 4)}
 _BOOKKEEPING = re.compile(r"vtk.*|cellID|patchID|proc(essor)?_?id|psi_n|std_.*", re.IGNORECASE)
-_vtk_lock = threading.Lock()  # VTK reports errors through one global window
-
-
-@dataclass(frozen=True)
-class _Step:
-    """One frame: the files that hold its parts and, in an XDMF file, which of its times."""
-
-    time: float
-    files: tuple[Path, ...]
-    within: int | None = None
 
 
 def read_series(files: Sequence[Path], options: ImportOptions | None = None) -> Simulation:
@@ -54,12 +43,18 @@ def read_series(files: Sequence[Path], options: ImportOptions | None = None) -> 
     steps = sorted(_steps(files, notes), key=lambda step: step.time)
     while True:
         try:
-            last = _load(steps[-1])
+            last = load_step(steps[-1])
             break
         except ModescopeError:
             if len(steps) == 1 or len(notes) > 2:
                 raise
             notes.append(f"time {steps.pop().time:g} is truncated or missing, and is left out.")
+    if len(steps) > 1:
+        with suppress(ModescopeError):  # a damaged frame is named when it is read
+            before = load_step(steps[-2])
+            if set(last.array_names) < set(before.array_names):
+                notes.append(f"time {steps.pop().time:g} lacks some fields, and is left out.")
+                last = before
     mesh, axes, kept = _mesh(path, last)
     offers = _offers(last, axes)
     usual = [name for name in offers if not _BOOKKEEPING.fullmatch(name)]
@@ -75,20 +70,20 @@ def read_series(files: Sequence[Path], options: ImportOptions | None = None) -> 
     return Simulation(mesh, lazy_run(path, times, fields, options, notes), offers)
 
 
-def _steps(files: Sequence[Path], notes: list[str]) -> list[_Step]:
+def _steps(files: Sequence[Path], notes: list[str]) -> list[Step]:
     if files[0].suffix.lower() == ".pvd":
         return _collection(files[0])
     if len(files) == 1 and files[0].suffix.lower() in XDMF:
-        with _reader(files[0]) as reader:
+        with vtk_reader(files[0]) as reader:
             times = list(reader.time_values)
-        steps = [_Step(time, (files[0],), number) for number, time in enumerate(times)]
-        return steps or [_Step(0, (files[0],))]
+        steps = [Step(time, (files[0],), number) for number, time in enumerate(times)]
+        return steps or [Step(0, (files[0],))]
     stated = [_stated_time(file) for file in files]
     if None not in stated and len(set(stated)) == len(files):
-        return [_Step(time or 0, (file,)) for time, file in zip(stated, files, strict=True)]
+        return [Step(time or 0, (file,)) for time, file in zip(stated, files, strict=True)]
     if len(files) > 1:
         notes.append("the files state no times, so the numbers in their names stand in for them.")
-    return [_Step(float(split_number(file.stem)[1] or 0), (file,)) for file in files]
+    return [Step(float(split_number(file.stem)[1] or 0), (file,)) for file in files]
 
 
 def split_number(stem: str) -> tuple[str, str]:
@@ -98,7 +93,7 @@ def split_number(stem: str) -> tuple[str, str]:
     return match[1], match[2] or ""
 
 
-def _collection(path: Path) -> list[_Step]:
+def _collection(path: Path) -> list[Step]:
     parts: dict[float, dict[str, Path]] = {}
     try:
         for entry in ElementTree.parse(path).iter("DataSet"):
@@ -110,90 +105,24 @@ def _collection(path: Path) -> list[_Step]:
         ) from error
     if not parts:
         raise ModescopeError(f"{path} lists no files. Check that the run wrote its output.")
-    return [_Step(time, tuple(files.values())) for time, files in parts.items()]
+    return [Step(time, tuple(files.values())) for time, files in parts.items()]
 
 
 def _stated_time(path: Path) -> float | None:
     """The time that ParaView would show, which XML readers find without reading the arrays."""
     try:
         if path.suffix.lower() == ".vtk":
-            data = _load(_Step(0, (path,))).field_data
+            data = load_step(Step(0, (path,))).field_data
             times: Any = next((data[key] for key in ("TimeValue", "TIME") if key in data), ())
         else:
             from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline as flow
 
-            with _reader(path) as reader:
+            with vtk_reader(path) as reader:
                 reader.reader.UpdateInformation()
                 times = reader.reader.GetOutputInformation(0).Get(flow.TIME_STEPS()) or ()
     except ModescopeError:
         return None
     return float(times[0]) if len(times) else None
-
-
-@contextmanager
-def _reader(path: Path) -> Iterator[Any]:
-    """VTK logs a fault and carries on with part of the data; here it raises."""
-    import pyvista
-
-    if not path.is_file():
-        raise ModescopeError(f"{path} is missing. Copy it again, or choose other times.")
-    try:
-        if path.suffix.lower() in XDMF:
-            _check_xdmf(path)
-        with (
-            _vtk_lock,
-            pyvista.vtk_verbosity("off"),
-            pyvista.VtkErrorCatcher(send_to_logging=False, emit_warnings=False) as caught,
-        ):
-            suffix = ".xdmf" if path.suffix.lower() in XDMF else path.suffix.lower()
-            yield pyvista.get_reader(path, suffix)  # type: ignore[no-untyped-call]
-        if caught.events:
-            raise ValueError(str(caught.events[0].alert).strip().splitlines()[0][:200])
-    except ModescopeError:
-        raise
-    except (OSError, ValueError, RuntimeError, IndexError, ElementTree.ParseError) as error:
-        raise ModescopeError(
-            f"{path} is truncated or damaged ({error}). Copy or write it again."
-        ) from error
-
-
-def _check_xdmf(path: Path) -> None:
-    """VTK's reader can crash on what its index points to, so that is opened here first."""
-    from modescope.core.formats.hdf5 import open_hdf5
-
-    wanted: dict[str, list[str]] = {}
-    for item in ElementTree.parse(path).iter("DataItem"):
-        if item.get("Format", "").upper().startswith("HDF"):
-            name, _, key = (item.text or "").strip().rpartition(":")
-            wanted.setdefault(name, []).append(key)
-    for name, keys in wanted.items():
-        with open_hdf5(path.parent / name, f"part of {path.name}") as file:
-            for key in keys:
-                if not file.id.links.exists(key.encode()):
-                    raise KeyError(f"it lacks {key}")
-
-
-def _load(step: _Step, only: str | None = None) -> Any:
-    """The grid of one step; with `only`, other arrays are skipped where the reader can."""
-    import pyvista
-
-    parts = []
-    for path in step.files:
-        with _reader(path) as reader:
-            if step.within is not None:
-                reader.set_active_time_point(step.within)
-            elif only and isinstance(reader, pyvista.PointCellDataSelection):
-                for name in set(reader.point_array_names) - {only}:
-                    reader.disable_point_array(name)
-                for name in set(reader.cell_array_names) - {only}:
-                    reader.disable_cell_array(name)
-            grid = reader.read()
-            if isinstance(grid, pyvista.MultiBlock):
-                grid = grid["internal"] if "internal" in grid.keys() else grid.combine()  # noqa: SIM118
-            if not grid.n_cells:
-                raise ValueError("it has no cells")
-            parts.append(grid)
-    return parts[0] if len(parts) == 1 else pyvista.MultiBlock(parts).combine()
 
 
 def _signature(grid: Any) -> tuple[int, int, int]:
@@ -254,7 +183,7 @@ def _offers(grid: Any, axes: list[int]) -> dict[str, FieldInfo]:
 
 def _frame(
     path: Path,
-    steps: list[_Step],
+    steps: list[Step],
     info: FieldInfo,
     signature: tuple[int, int, int],
     kept: Array | slice,
@@ -262,7 +191,7 @@ def _frame(
 ) -> Array:
     step = steps[number]
     try:
-        grid = _load(step, info.source_name)
+        grid = load_step(step, info.source_name)
         arrays = grid.cell_data if info.location == "cell" else grid.point_data
         if info.source_name not in arrays:
             raise ModescopeError(f"{step.files[0]} lacks it. Leave out that field or time.")

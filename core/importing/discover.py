@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,11 +17,12 @@ from modescope.core.formats.bout.files import RANK_FILE
 from modescope.core.formats.equilibrium import GEQDSK_NAMES
 from modescope.core.formats.gbs.reader import RESULTS
 from modescope.core.formats.hdf5 import open_hdf5
+from modescope.core.formats.openfoam.case import time_names
 from modescope.core.formats.source import EXPORT_NOTE
+from modescope.core.importing.parameters import COUNTERS
 from modescope.core.opening import is_format_1
 from modescope.core.progress import Progress, Report, ignore
 
-# In order of precedence: a solver's own output counts for more than files derived from it.
 KINDS = {
     "openfoam": "OpenFOAM",
     "gbs": "GBS",
@@ -29,6 +31,7 @@ KINDS = {
     "vtk": "VTK",
     "arrays": "plain arrays",
 }
+_SOLVERS = ("openfoam", "gbs", "bout")
 _FRAME_LABELS = ("", "t", "time", "step", "frame", "out", "output", "solution", "snapshot")
 MAX_DEPTH, MAX_FOLDERS = 4, 20_000
 
@@ -41,6 +44,9 @@ class Source:
     path: Path
     files: tuple[Path, ...] = ()
     one_of_many: bool = False
+    frames: tuple[Path, ...] = ()
+    """Array files that each hold one time of the run."""
+    fault: str = ""
 
 
 def discover(paths: Sequence[Path], progress: Report = ignore) -> list[Source]:
@@ -56,8 +62,7 @@ def discover(paths: Sequence[Path], progress: Report = ignore) -> list[Source]:
         elif not (below := list(_walk(path, progress))):
             raise _nothing_in(path)
         else:
-            first = min((source.kind for source in below), key=list(KINDS).index)
-            found += [source for source in below if source.kind == first]
+            found += _of_one_kind(below)
     for folder, chosen in files.items():
         if any(f.suffix in (".foam", ".OpenFOAM") or f.name == "controlDict" for f in chosen):
             found.append(Source("openfoam", folder.parent if folder.name == "system" else folder))
@@ -70,6 +75,29 @@ def discover(paths: Sequence[Path], progress: Report = ignore) -> list[Source]:
             f"These are {' and '.join(sorted(kinds))} data together. Open one kind at a time."
         )
     return sorted(set(found), key=lambda source: natural_order(str(source.path)))
+
+
+def _of_one_kind(sources: list[Source]) -> list[Source]:
+    """A solver's own output if there is any, as the rest derives from it; else the commonest."""
+    counts = Counter(source.kind for source in sources)
+    present = [kind for kind in KINDS if kind in counts]
+    kind = present[0] if present[0] in _SOLVERS else max(present, key=counts.__getitem__)
+    return [source for source in sources if source.kind == kind]
+
+
+def never_run(sources: Sequence[Source]) -> list[Source]:
+    """OpenFOAM cases without results while others have some: the one they were copied from."""
+    idle = [
+        source
+        for source in sources
+        if source.kind == "openfoam"
+        and not any(
+            float(time)
+            for folder in (source.path, *source.path.glob("processor*/"))
+            for time in time_names(folder)
+        )
+    ]
+    return idle if len(idle) < len(sources) else []
 
 
 def natural_order(name: str) -> list[tuple[str, float]]:
@@ -102,12 +130,7 @@ def _walk(top: Path, progress: Report) -> Iterator[Source]:
         seen.add(folder.resolve())
         if len(seen) > MAX_FOLDERS:
             raise ModescopeError(f"{top} has over {MAX_FOLDERS:,} folders. Give the scan's own.")
-        if (folder / "system" / "controlDict").exists() or (folder / "constant/polyMesh").is_dir():
-            sources = [Source("openfoam", folder)]
-        elif is_format_1(folder):
-            sources = [Source("native", folder)]
-        else:
-            sources = _among(folder, [folder / n for n in names if not n.startswith(".")])
+        sources = _in_folder(folder, [folder / n for n in names if not n.startswith(".")])
         # A state that Modescope exported is a prediction, and must not pass for a run of the scan.
         if folder == top or not (folder / EXPORT_NOTE).exists():
             yield from sources
@@ -122,6 +145,15 @@ def _walk(top: Path, progress: Report) -> Iterator[Source]:
         )
         deep = len(folder.relative_to(top).parts) >= MAX_DEPTH
         folders[:] = [] if whole or deep else [f for f in folders if not f.startswith(".")]
+
+
+def _in_folder(folder: Path, files: list[Path]) -> list[Source]:
+    if (folder / "system" / "controlDict").exists() or (folder / "constant/polyMesh").is_dir():
+        return [Source("openfoam", folder)]
+    try:
+        return [Source("native", folder)] if is_format_1(folder) else _among(folder, files)
+    except ModescopeError as error:  # it may be a stray file, which must not stop the search
+        return [Source("arrays", folder, fault=str(error))]
 
 
 def _among(folder: Path, files: list[Path]) -> list[Source]:
@@ -191,7 +223,8 @@ def _series(files: list[Path]) -> list[Source]:
 def _bundles(folder: Path, files: list[Path]) -> list[Source]:
     """A container of fields is a run. Files of geometry, and .npy files, are shared by all runs.
 
-    The exception is .npy files whose names differ only in numbers: those are runs too.
+    But .npy files whose names differ only in numbers are runs too, and numbered containers that
+    each state one time are the frames of one run.
     """
     if not files:
         return []
@@ -204,7 +237,23 @@ def _bundles(folder: Path, files: list[Path]) -> list[Source]:
     shared = tuple(file for file in files if file not in runs)
     if not runs:
         return [Source("arrays", files[0] if len(files) == 1 else folder, shared)]
+    stems = {vtk_series.split_number(file.stem)[0].rstrip("-_.") for file in runs}
+    if len(runs) > 1 == len(stems) and not COUNTERS.fullmatch(*stems) and _are_frames(runs):
+        return [Source("arrays", folder, shared, frames=tuple(runs))]
     return [Source("arrays", file, (*shared, file), True) for file in runs]
+
+
+def _are_frames(files: list[Path]) -> bool:
+    """Whether each file states one time, later than the one before."""
+    times = []
+    for file in files:
+        arrays = store.list_arrays(file)
+        roles = assign_roles(arrays, {})
+        clocks = [arrays[name] for name, role in roles.items() if role.kind == "time"]
+        if not clocks or clocks[0].shape:
+            return False
+        times.append(float(clocks[0].load()))
+    return times == sorted(set(times))
 
 
 def _has_fields(path: Path) -> bool:

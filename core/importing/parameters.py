@@ -15,7 +15,7 @@ Columns = dict[str, dict[str, float]]
 _NUMBER = r"[-+]?(?:\d+(?:[.,p]\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
 _VALUE = re.compile(rf"({_NUMBER})[A-Za-z]{{0,3}}")  # with a unit, as in 0.06T
 _JOINED = re.compile(rf"([^\W\d]\w*?)(-?)({_NUMBER})[A-Za-z]{{0,3}}")
-_COUNTERS = re.compile(r"(?i)run|case|sim(ulation)?|scan|job|test|train|val|results?|v|data|out|id")
+COUNTERS = re.compile(r"(?i)run|case|sim(ulation)?|scan|job|test|train|val|results?|v|id")
 # Inputs that steer a run without changing its physics.
 _CONTROLS = re.compile(
     r"(?i)(.*[:/])?(nout|timestep|dt|nrun|tmax|nsave.*|job.*|.*restart.*|wall_limit|n[xyz]pe|"
@@ -44,10 +44,10 @@ def from_name(name: str) -> dict[str, float]:
         else:
             pending += [word] * bool(word)
             continue
-        if pending and not _COUNTERS.fullmatch(pending[-1]):
+        if pending and not COUNTERS.fullmatch(pending[-1]):
             # A short word before is part of the name (s_n0); a long one describes the scan.
             short = (
-                len(pending) > 1 and len(pending[-2]) <= 3 and not _COUNTERS.fullmatch(pending[-2])
+                len(pending) > 1 and len(pending[-2]) <= 3 and not COUNTERS.fullmatch(pending[-2])
             )
             found["_".join(pending[-1 - short :])] = float(re.sub("[,p]", ".", text))
         pending = []
@@ -110,14 +110,24 @@ def usual_parameters(
     def distinct(columns: Sequence[Mapping[str, float]]) -> int:
         return len({tuple(column[run] for column in columns) for run in runs})
 
+    physical = {
+        key: column
+        for key, column in inputs.items()
+        if len(column) == len(runs) and varies(column) and not _CONTROLS.fullmatch(key)
+    }
+    if physical:  # then shot1, shot2, shot3 only count the runs
+        counting = [list(range(first, first + len(runs))) for first in (0, 1)]
+        chosen = {
+            key: column
+            for key, column in chosen.items()
+            if sorted(column.values()) not in counting or column in physical.values()
+        }
     if distinct(list(chosen.values())) == len(runs):
         return list(chosen)
-    for key, column in inputs.items():
-        if len(column) == len(runs) and varies(column) and not _CONTROLS.fullmatch(key):
-            # An input that repeats another, such as a boundary value given twice, adds nothing.
-            repeats = any(_in_proportion(column, other) for other in chosen.values())
-            if not repeats:
-                chosen.setdefault(key, column)
+    for key, column in physical.items():
+        # An input that repeats another, such as a boundary value given twice, adds nothing.
+        if not any(_in_proportion(column, other) for other in chosen.values()):
+            chosen.setdefault(key, column)
     return list(chosen)
 
 

@@ -14,7 +14,7 @@ from modescope.core.data.run import SPLITS, FieldInfo, Run
 from modescope.core.errors import ModescopeError
 from modescope.core.files import PathLike
 from modescope.core.formats import native
-from modescope.core.formats.arrays.reader import arrays_in, read_arrays
+from modescope.core.formats.arrays.reader import arrays_in, read_arrays, with_frames
 from modescope.core.formats.arrays.roles import Role, assign_roles
 from modescope.core.formats.arrays.store import Stored
 from modescope.core.formats.bout.reader import read_output
@@ -24,7 +24,7 @@ from modescope.core.formats.openfoam.reader import read_case
 from modescope.core.formats.source import ImportOptions, Simulation, narrow
 from modescope.core.formats.vtk_series import read_series
 from modescope.core.importing import parameters
-from modescope.core.importing.discover import KINDS, Source, discover, find_equilibrium
+from modescope.core.importing.discover import KINDS, Source, discover, find_equilibrium, never_run
 from modescope.core.importing.parameters import Columns
 from modescope.core.progress import Progress, Report, ignore, stage
 
@@ -112,6 +112,8 @@ def survey(
     options = options or ImportOptions()
     paths = [Path(os.path.abspath(Path(source).expanduser())) for source in sources]
     found = discover(paths, stage(progress, 0, 0.05))
+    idle = never_run(found)
+    found = [source for source in found if source not in idle]
     kind, labels = found[0].kind, _labels(found)
     first: Simulation | None = None
     runs: list[Run] = []
@@ -140,8 +142,11 @@ def survey(
                 offers = {**simulation.offers, **offers}
         except ModescopeError as error:
             problems[name] = str(error)
-    names = [run.name for run in runs]
-    if unknown := set(options.skip) - {*names, *problems}:
+    names, left_out = [run.name for run in runs], [source.path.name for source in idle]
+    if left_out and runs:
+        note = f"beside it, {', '.join(left_out)} never ran, and is left out."
+        runs[0] = replace(runs[0], notes=(*runs[0].notes, note))
+    if unknown := set(options.skip) - {*names, *problems, *left_out}:
         raise ModescopeError(f"There is no run {min(unknown)!r}. Choose from {', '.join(names)}.")
     stated = parameters.by_column({run.name: run.parameters for run in runs})
     named, given = parameters.from_names(texts), parameters.from_inputs(inputs)
@@ -195,7 +200,10 @@ def _read(source: Source, options: ImportOptions) -> Iterator[Simulation]:
 
 
 def _arrays(source: Source) -> dict[str, Stored]:
-    return arrays_in(source.files, source.path if source.one_of_many else None)
+    if source.fault:
+        raise ModescopeError(source.fault)
+    arrays = arrays_in(source.files, source.path if source.one_of_many else None)
+    return with_frames(arrays, source.frames) if source.frames else arrays
 
 
 def _roles(source: Source, options: ImportOptions) -> dict[str, Role]:

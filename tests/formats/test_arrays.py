@@ -71,6 +71,14 @@ def test_a_file_per_run_with_shared_geometry(tmp_path):
     assert_follows_law(dataset, "n")
 
 
+def test_a_file_per_time(tmp_path):
+    for number, time in enumerate(T, 8):
+        save(tmp_path / f"snap_{number}.h5", x=X, y=Y, time=time, n=BOX[number - 8].T)
+    dataset = open_dataset(tmp_path)
+    assert [run.times.tolist() for run in dataset.runs] == [T.tolist()]
+    assert_follows_law(dataset, "n")
+
+
 def test_npy_files_named_by_their_parameter(tmp_path):
     save(tmp_path / "scan", x=X, y=Y, t=T, **{"Re_1.5": BOX, "Re_20": 2 * BOX})
     dataset = open_dataset(tmp_path / "scan")

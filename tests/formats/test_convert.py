@@ -9,7 +9,7 @@ import pytest
 from helpers import cli, wave_scan
 from solver_files import contents, write_gbs
 
-from modescope.core import Cancelled, ModescopeError, open_dataset, write_dataset
+from modescope.core import Cancelled, ModescopeError, export_state, open_dataset, write_dataset
 from modescope.core.importing.parameters import from_name, from_names
 
 
@@ -59,6 +59,16 @@ def test_any_source_is_data_and_converts_to_plain_arrays(scan, tmp_path):
     assert contents(scan) == before
 
 
+def test_what_else_lies_in_a_scan_is_no_run(scan):
+    shutil.copytree(scan / "B0_0.06", scan / "base", ignore=shutil.ignore_patterns("0.*"))
+    (scan / "notes.npz").write_text("not an archive")
+    dataset = open_dataset(scan)
+    export_state(scan / "on", dataset.mesh, dataset.runs[0], "openfoam", template=scan / "base")
+    write_dataset(scan / "converted", dataset)
+    again = open_dataset(scan)
+    assert again.parameters().ravel().tolist() == [0.06, 0.1, 0.3] and "base" in again.notes[0]
+
+
 def test_options(scan, tmp_path):
     result = cli(
         "convert", *scan.iterdir(), "-o", tmp_path / "out", "--field", "T,p", "--last", 2,
@@ -74,7 +84,7 @@ def test_options(scan, tmp_path):
 
 def test_parameters_from_solver_inputs(cases, tmp_path):
     for number, heat in enumerate((650, 700, 675)):
-        file = shutil.copytree(cases / "binary", tmp_path / f"case{number}") / "0" / "T"
+        file = shutil.copytree(cases / "binary", tmp_path / f"shot{number}") / "0" / "T"
         file.write_text(file.read_text().replace("650", str(heat)))
     dataset = open_dataset(tmp_path)
     assert [run.parameters for run in dataset.runs] == [

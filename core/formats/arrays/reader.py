@@ -34,6 +34,31 @@ def arrays_in(files: Sequence[Path], own: Path | None = None) -> dict[str, Store
     }
 
 
+def with_frames(shared: Mapping[str, Stored], files: Sequence[Path]) -> dict[str, Stored]:
+    """The arrays of files that hold one time each: fields and the time gain a first axis."""
+    frames = [list_arrays(file) for file in files]
+    arrays = {**shared, **frames[0]}
+
+    def take(parts: list[Stored], index: tuple[slice, ...]) -> Array:
+        return np.stack([part.take(index[1:]) for part in parts[index[0]]])
+
+    for name, role in assign_roles(arrays, {}).items():
+        if name in frames[0] and (
+            role.kind == "time" or role.kind in ("field", "ignore") and role.shape
+        ):
+            first = arrays[name]
+            for file, frame in zip(files, frames, strict=True):
+                if name not in frame or frame[name].full_shape != first.full_shape:
+                    raise ModescopeError(
+                        f"{file} lacks {name} of shape {first.shape}, which {files[0].name} has. "
+                        "Write it again, or move it away."
+                    )
+            parts = [frame[name] for frame in frames]
+            shape = (len(files), *first.full_shape)
+            arrays[name] = replace(first, full_shape=shape, take=partial(take, parts))
+    return arrays
+
+
 def read_arrays(
     path: Path, arrays: Mapping[str, Stored], options: ImportOptions, mesh: Mesh | None = None
 ) -> list[Simulation]:

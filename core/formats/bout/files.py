@@ -88,6 +88,13 @@ def scalars(file: Any) -> dict[str, float]:
     }
 
 
+def _identity(file: Any) -> dict[str, str]:
+    """What all rank files of one run have in common."""
+    names = ("NXPE", "NYPE", "MXSUB", "MYSUB", "MZ", "tt", "run_id")
+    stored = {name: file.variables[name] for name in names if name in file.variables}
+    return {n: str(np.ravel(v[...]).tolist()) for n, v in stored.items() if "t" not in v.dimensions}
+
+
 @dataclass(frozen=True, eq=False)
 class Ranks:
     """How a domain of (nx, ny, nz) cells is shared out. nx counts boundary cells; ny does not."""
@@ -98,6 +105,7 @@ class Ranks:
     block: tuple[int, int]
     guards: tuple[int, int]
     nz: int
+    identity: dict[str, str]
 
     @classmethod
     def of(cls, folder: Path, kind: str) -> "Ranks":
@@ -105,7 +113,7 @@ class Ranks:
         first, joined = folder / f"BOUT.{kind}.0.nc", folder / f"BOUT.{kind}.nc"
         first = joined if joined.exists() and not first.exists() else first
         with open_netcdf(first) as file:
-            numbers = scalars(file)
+            numbers, identity = scalars(file), _identity(file)
             size = {axis: len(file.dimensions.get(axis, [0])) for axis in "xyz"}
             across, along, guard_x, guard_y = (
                 int(numbers[name]) for name in ("NXPE", "NYPE", "MXG", "MYG")
@@ -125,7 +133,13 @@ class Ranks:
         # Version 3 stores one surplus point in z.
         nz = size["z"] - (numbers.get("BOUT_VERSION", 0) < 3.5 and size["z"] > 1)
         return cls(
-            [first] if first == joined else paths, numbers, across, block, (guard_x, guard_y), nz
+            [first] if first == joined else paths,
+            numbers,
+            across,
+            block,
+            (guard_x, guard_y),
+            nz,
+            identity,
         )
 
     @property
@@ -154,8 +168,9 @@ class Ranks:
 
     def check_member(self, file: Any, path: Path) -> None:
         """Refuse a file that another run left behind."""
-        for name in ("NXPE", "NYPE", "MXSUB", "MYSUB", "MZ", "tt"):
-            if name in self.numbers and file.variables[name][...] != self.numbers[name]:
+        own = _identity(file)
+        for name, value in self.identity.items():
+            if own.get(name) != value:
                 raise ModescopeError(
                     f"{path} has another {name} than {self.paths[0].name}, so it is left from "
                     "another run. Replace it with this run's file."

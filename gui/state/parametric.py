@@ -129,8 +129,8 @@ class Parametric(Feature):
 
     def settle_query(self, values: Query | None = None) -> None:
         def apply(query: Query) -> None:
-            self._settled_query = query
-            self.move_query(query)
+            self.query = self._settled_query = query
+            self.query_changed.emit()
 
         self.move_query(values or {})
         self.state.edit("change of parameters", apply, self._settled_query, self.query)
@@ -162,6 +162,10 @@ class Parametric(Feature):
 
         self.move_line(ends)
         self.state.edit("move of the line", apply, self._settled_ends, ends)
+
+    @property
+    def dragging_query(self) -> bool:
+        return self.query != self._settled_query
 
     @property
     def dragging_line(self) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from modescope.core.analysis.faces import smooth
 from modescope.core.analysis.moments import plane_moments
 from modescope.core.arrays import Array
+from modescope.core.data.mesh import Mesh
 from modescope.core.data.run import Run
 from modescope.core.models.parametric.assembly import (
     add_fluctuations,
@@ -25,6 +26,7 @@ from modescope.core.models.parametric.surrogate import Surrogate, restore_respon
 from modescope.core.models.storage import Tree
 
 _SMOOTHING_PASSES = 24
+_LEVEL_SITES = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +73,9 @@ class TurbulentSurrogate(Surrogate):
 
     def donor(self, parameters: Parameters) -> str:
         """The training run nearest in parameters and in strength of turbulence, of those kept."""
-        level = np.mean([log_level(self._amplitude(name, parameters)) for name in self.fields])
+        sites = level_sites(self.mesh)
+        amplitudes = (self.fluctuation(name, parameters, sites, False) for name in self.fields)
+        level = np.mean([log_level(amplitude.value) for amplitude in amplitudes])
         return self.donors.nearest(self.space, self.space.query(parameters), float(level))
 
     def predict(self, parameters: Parameters, donor: str | None = None) -> Run:
@@ -129,6 +133,12 @@ class TurbulentSurrogate(Surrogate):
             tree["relation"] and Relation.from_tree(mesh, tree["relation"]),
             tree["remainder"] and Response.from_tree(space, tree["remainder"]),
         )
+
+
+def level_sites(mesh: Mesh) -> Array:
+    """A sample of cells (or points) that is enough to compare the strength of turbulence."""
+    count = min(mesh.n_cells, len(mesh.points))
+    return np.sort(np.random.default_rng(0).integers(count, size=_LEVEL_SITES))
 
 
 def log_level(amplitude: Array) -> float:

@@ -16,7 +16,7 @@ from modescope.core.models.parametric.relation import Relation, find_relation
 from modescope.core.models.parametric.response import Response
 from modescope.core.models.parametric.signs import never_negative
 from modescope.core.models.parametric.space import ParameterSpace, spread_out
-from modescope.core.models.parametric.turbulent import TurbulentSurrogate, log_level
+from modescope.core.models.parametric.turbulent import TurbulentSurrogate, level_sites, log_level
 from modescope.core.progress import Progress, Report, ignore
 
 _RELATION_RUNS, _RELATION_PLANES = 3, 4
@@ -68,7 +68,8 @@ def fit_turbulent(
         remainder = Response(space, expansion, responses[relation.target].kernels)
 
     progress(Progress(0.95, "Choosing donors"))
-    levels = np.mean([[log_level(sigma) for sigma in sigmas[name]] for name in names], axis=0)
+    sites = level_sites(dataset.mesh)
+    levels = np.mean([[log_level(s[sites]) for s in sigmas[name]] for name in names], axis=0)
     return TurbulentSurrogate(
         dataset.mesh,
         fields,

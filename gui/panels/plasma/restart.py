@@ -14,6 +14,9 @@ from modescope.gui.parts.widgets import Label, Line, Role, Table, column, row
 from modescope.gui.state.parametric import Parametric
 from modescope.gui.state.state import State
 
+_LIVE_VALUES = 300_000
+"""Up to this many values a field, the state follows a slider while it is dragged."""
+
 
 class RestartPanel(Panel):
     def __init__(self, state: State) -> None:
@@ -27,6 +30,7 @@ class RestartPanel(Panel):
         self.table.show_all_rows(9)
         self._live = LivePrediction()
         self._checked: tuple[Run, int] | None = None
+        self._large = state.dataset.mesh.n_cells * state.dataset.planes > _LIVE_VALUES
         self._job = f"restart state {id(self)}"
         left = column(self.controls, self.table, self.verdict, None)
         right = column(row((self.caption, 1), self.export), (self.viewer, 1))
@@ -36,14 +40,19 @@ class RestartPanel(Panel):
     def refresh(self) -> None:
         state, feature, view = self.state, self.feature, self.state.view
         self.controls.follow()
+        if feature.dragging_query and self._large:
+            self.caption.setText("Release the slider to assemble the state")
+            return
+        if feature.dragging_query and state.jobs.busy(self._job):
+            return  # Superseding it at every move would show nothing until the drag ends.
         if (chosen := self.feature.prediction()) is None:
             state.jobs.cancel(self._job)
             self._fail(feature.why_no_model(), "note")
             return
         (run, frame), quantity = chosen, feature.quantity()
-        if chosen != self._checked:
-            # An export checks the state again, so it need not wait for this.
-            self.export.set_ready(None)
+        # An export checks the state again, so it need not wait for this.
+        self.export.set_ready(None)
+        if chosen != self._checked and not feature.dragging_query:
             self.caption.setText("Assembling the state…")
 
         def assemble(progress: Report) -> tuple[Array, StateCheck] | str:
@@ -55,6 +64,8 @@ class RestartPanel(Panel):
 
         def show(result: tuple[Array, StateCheck] | str) -> None:
             self._checked = chosen
+            if feature.dragging_query and feature.query != run.parameters:
+                self.invalidate()
             if isinstance(result, str):
                 self._fail(result, "warning")
                 return

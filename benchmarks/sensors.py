@@ -85,7 +85,7 @@ class Bench:
             stream.step(*row)
             seconds.append(1e3 * (time.perf_counter() - start))
         print(
-            f"One step, {model.kind}: median {np.median(seconds):.2f} ms, most {max(seconds):.2f} ms"
+            f"A step, {model.kind}: median {np.median(seconds):.2f} ms, most {max(seconds):.2f} ms"
         )
 
     def shred(self) -> None:

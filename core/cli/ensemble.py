@@ -77,7 +77,9 @@ def _print_ranking(study: "SensorStudy", fitted: "Ensemble", runs: tuple["Run", 
     errors = []
     for run in runs:
         estimate = fitted.estimate_run(study, run, noisy=True)
-        scores = [study.score(run, each) for each in (*estimate.members, estimate)]
+        scores = [study.score(run, each) for each in estimate.members] + [
+            study.score(run, estimate)
+        ]
         errors.append([[field.errors.mean("relative") for field in s.values()] for s in scores])
     *by_member, of_mean = np.mean(errors, axis=0)
     rows = [

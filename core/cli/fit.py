@@ -54,7 +54,7 @@ def fit(
     """Train a model on the training runs, and save it in one self-contained file."""
     from modescope.core.cli import parametric, sensing
     from modescope.core.files import check_output
-    from modescope.core.models.storage import save_model
+    from modescope.core.models.storage import Storable, save_model
 
     kind = model or (Kind.SHRED if sensor else Kind.SURROGATE)
     needs_sensors = kind in (Kind.SHRED, Kind.LIVE)
@@ -66,6 +66,7 @@ def fit(
         raise ModescopeError(f"--model {kind} takes no --preset or --known. Leave them out.")
     dataset = open_data(data, split)
     check_output(output, overwrite, dataset.paths)
+    fitted: Storable
     with progress_bar() as progress:
         if sensor:
             fitted = sensing.fit(

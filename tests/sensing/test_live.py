@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from helpers import wave_scan
 from hypothesis import given
 from hypothesis import strategies as st
 from sensing.scans import POSITIONS, TIMES, front, gain, line, make, study_of, triplet
@@ -287,6 +288,13 @@ def test_splines_match_scipy_and_their_leave_one_out_is_a_real_refit():
     np.testing.assert_allclose(spline.weights(targets) @ values, peer(targets), atol=1e-3)
     refit = RBFInterpolator(nodes[1:], values[1:], kernel="cubic", degree=1)(nodes[:1])[0]
     assert spline.leave_one_out()[0] @ values == pytest.approx(values[0] - refit, abs=1e-3)
+
+
+def test_waves_stay_in_step_up_to_the_last_frame():
+    study = SensorStudy(Reduction.fit(wave_scan(), 12))
+    model, run = study.fit_live(triplet(study, noise=0)), study.dataset.split("test")[0]
+    errors = study.score(run, study.estimate(model, run))["heat"].errors.relative
+    assert errors.max() < 0.05 and errors.mean() < 0.015
 
 
 def test_a_delay_between_runs_is_found():

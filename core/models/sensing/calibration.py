@@ -16,7 +16,7 @@ from modescope.core.parallel import one_blas_thread
 if TYPE_CHECKING:
     from modescope.core.models.sensing.study import SensorStudy
 
-_LOGS, _FRAMES, _ENTRIES, _MAX_ROWS = 48, 480, 200, 600
+_LOGS, _FRAMES, _MAX_ROWS = 48, 480, 600
 _SCALES = 0.4, 8.0
 
 
@@ -56,12 +56,8 @@ def _std_scales(study: "SensorStudy", probes: Probes, model: SensorModel) -> dic
             # These lie as far from the training runs as a new run does; left-out runs, further.
             share = min(_LOGS // 2, 8 * len(study.validation))
             logs += _logs([(model.method, study.validation)], probes, share)
-    entries = {
-        name: random.integers(len(space.pods[name].mean_), size=_ENTRIES) for name in space.pods
-    }
-    truths = {name: study.entries(name, entries[name]) for name in entries}
-    sampled = space.restricted(entries)
-    ratios: dict[str, list[Array]] = {name: [] for name in entries}
+    sampled = space.restricted({name: entries for name, (entries, _) in study.witnesses.items()})
+    ratios: dict[str, list[Array]] = {name: [] for name in space.fields}
     for method, tracks, rows, readings in logs:
         times = tracks.times[rows]
         belief = method.follow({}, True).feed(times, readings)
@@ -76,7 +72,7 @@ def _std_scales(study: "SensorStudy", probes: Probes, model: SensorModel) -> dic
         for row in ((np.arange(count) + random.random()) * len(times) / count).astype(int):
             scatter = belief.spread.scatter(row, states[row])
             for name, part in space.columns.items():
-                truth = truths[name][tracks.source[rows][row]]
+                truth = study.witnesses[name][1][tracks.source[rows][row]]
                 error = sampled.pods[name].inverse_transform(states[row, part]) - truth
                 ratios[name].append(
                     np.abs(error) / (cell_deviation(sampled, name, scatter) + 1e-30)

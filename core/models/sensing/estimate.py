@@ -166,6 +166,6 @@ def cell_deviation(space: Space, name: str, scatter: Array) -> Array:
     modes = space.pods[name].modes_
     vectors = scatter[:, space.columns[name]].astype(modes.dtype)
     if len(vectors) > len(modes):
-        vectors = np.linalg.qr(vectors, "r")
+        vectors = np.asarray(np.linalg.qr(vectors, "r"))
     errors = vectors @ modes
     return np.asarray(np.sqrt(np.einsum("ij,ij->j", errors, errors) + space.truncation[name]))

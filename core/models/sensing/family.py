@@ -182,11 +182,21 @@ def _along_a_line(
     def operators(used: Array, weights: Array) -> list[Any]:
         own = (delays[:, used] * weights[0].clip(0, 1)).sum(axis=2, keepdims=True)
         own /= weights[0].clip(0, 1).sum(axis=1, keepdims=True)
-        at = (frames[:, None, None] + delays[:, used] - own).clip(0, frames[-1])
+        at = frames[:, None, None] + delays[:, used] - own
+        # A run that ends before it reaches this phase goes on as the neighbour ahead of it did.
+        excess = np.maximum(at - frames[-1], 0)
+        ahead = np.where(weights[0] != 0, at, np.inf).argmin(axis=2, keepdims=True)
+        sources = np.broadcast_to(used, at.shape)
+        guide, then = (
+            np.take_along_axis(a, ahead, 2).repeat(at.shape[2], 2) for a in (sources, at)
+        )
+        sources = np.concatenate([sources, guide, guide], axis=2)
+        at = np.concatenate([at, then, then - excess], axis=2).clip(0, frames[-1])
         rows = np.empty(at.shape)
         for run in range(count):
-            rows[:, used == run] = np.interp(at[:, used == run], frames, positions[:, run])
-        return [_operator(rows, way, len(tracks.times)) for way in weights]
+            rows[sources == run] = np.interp(at[sources == run], frames, positions[:, run])
+        signs = np.concatenate([np.ones(excess.shape), excess > 0, -1.0 * (excess > 0)], axis=2)
+        return [_operator(rows, signs * np.tile(way, 3), len(tracks.times)) for way in weights]
 
     nodes = axis(values)
     margin = min(0.15, float(np.median(np.diff(nodes))))
@@ -317,7 +327,7 @@ def _blend(
 
 
 def _operator(rows: Array, weights: Array, width: int) -> Any:
-    """The sparse sum of `weights` (A, n) times the values at fractional `rows` (T, A, n)."""
+    """The sparse sum of `weights` (..., A, n) times the values at fractional `rows` (T, A, n)."""
     before = rows.astype(int)
     later = rows - before
     values = np.stack([weights * (1 - later), weights * later], axis=-1).astype(np.float32)

@@ -77,16 +77,17 @@ def time_shift(first: Array, second: Array) -> Array:
     would cancel the vortices; averaging them in step moves them.
     """
     count = len(first)
-    reach = min(count // 7, 24)
+    reach = min(count // 4, 24)
     shifts = np.arange(-reach, reach + 1)
     frames = np.arange(count)[:, None]
-    mine = (frames - shifts // 2).clip(0, count - 1)
-    theirs = (frames + shifts - shifts // 2).clip(0, count - 1)
+    # At the ends a pair of frames moves inwards together, and keeps its distance.
+    mine = (frames - shifts // 2).clip(np.maximum(-shifts, 0), count - 1 - np.maximum(shifts, 0))
+    theirs = mine + shifts
     first, second = first.astype(float), second.astype(float)
     distance = np.vecdot(first, first)[mine] + np.vecdot(second, second)[theirs]
     distance -= 2 * (first @ second.T)[mine, theirs]
     window = max(1, min(count // 16, 12))
-    cost = smooth(smooth(distance, window), window) * (1 + 0.4 * np.abs(shifts) / max(1, reach))
+    cost = smooth(smooth(distance, window), window) * (1 + 0.025 * np.abs(shifts))
     # Runs that start together need time to drift apart.
     cost[np.abs(shifts) > frames / 4] = np.inf
     order = np.argsort(np.abs(shifts), kind="stable")

@@ -72,13 +72,14 @@ class Interpolated:
         chosen = (_spread(random, min(picks, length)) * length).astype(int)
         anchors = between(self.whole if whole else self.leading, position[chosen])
         sizes = family.sizes[:, position[chosen].round().astype(int)][:, :, members]
-        seen = chosen[:, None] >= starts
+        # Frames before a log starts stay, without weight: torch caches work for each batch size.
+        weights = (chosen[:, None] >= starts) * np.where(late, _FAULTY_WEIGHT, 1) / sizes
         return Lesson(
             np.take_along_axis(readings, steps[..., None], axis=1),
             family.parameters[members],
-            (np.arange(logs) * length + chosen[:, None] - starts)[seen],
-            (family.mixing[members] @ anchors)[seen],
-            (np.where(late, _FAULTY_WEIGHT, 1) / sizes).transpose(1, 2, 0)[seen],
+            (np.arange(logs) * length + np.maximum(chosen[:, None] - starts, 0)).ravel(),
+            (family.mixing[members] @ anchors).reshape(-1, anchors.shape[2]),
+            weights.reshape(len(weights), -1).T,
         )
 
 
@@ -143,7 +144,7 @@ def with_faults(lesson: Lesson, random: np.random.Generator) -> Lesson:
     logs, length, sensors = lesson.readings.shape
     readings, weights, luck = lesson.readings.copy(), np.ones(logs), random.random(logs)
     for log in np.flatnonzero(luck < _OUTAGE):
-        lost = random.random(sensors) < 0.15
+        lost: Array = random.random(int(sensors)) < 0.15
         lost[random.integers(sensors)] = True
         start = random.integers(length) * (random.random() < 0.5)
         stop = start + 1 + random.integers(length) if random.random() < 0.4 else length

@@ -109,11 +109,11 @@ class Stream:
         known = {names.index(name): float(value) for name, value in parameters.items()}
         self._watch = Watch(model.screen)
         self._follower = model.method.follow(known, on_clock)
-        self._network = model.network and model.network.follow(parameters)
+        self._network = model.network.follow(parameters) if model.network else None
 
     def step(self, time: float, reading: ArrayLike) -> Estimate:
         """Take one reading of each sensor. The estimate has one row."""
-        return self.feed([time], [reading])
+        return self.feed([time], np.asarray(reading)[None])
 
     def feed(self, times: ArrayLike, readings: ArrayLike) -> Estimate:
         """Take the next rows."""

@@ -147,7 +147,8 @@ class NetworkFollower:
             if (early := share > 0).any():
                 ahead = network.decode(trial[early]) - states[-1][early]
                 states[-1][early] += share[early, None] * ahead
-        return np.concatenate(states), np.isfinite(readings).all(axis=1) | network.takes_gaps
+        usable = np.asarray(np.isfinite(readings).all(axis=1) | network.takes_gaps)
+        return np.concatenate(states), usable
 
     def _row(self, tick: float, reading: Array, inputs: Array) -> tuple[Array, Array, float]:
         """The latent state at the last step and at the next, and how far the row is between."""

@@ -174,7 +174,7 @@ class Placer:
             self._risks(pinned, self.candidates, self.pool),
             self.sites[self.candidates],
         )
-        starts = []
+        starts: list[list[Sensor]] = []
         while len(starts) < _STARTS and np.isfinite(risks).any():
             best = risks.argmin()
             starts.append(self._sensors(self.candidates[[best]]))

@@ -50,7 +50,9 @@ class Probes:
         """(levels, S) what the noise may be: one level, unless a sensor states none."""
         unknown = np.array([sensor.noise is None for sensor in self.sensors])
         factors = np.array(_UNKNOWN_NOISE if unknown.any() else [1.0])
-        return np.hypot(self.noise * factors[:, None] ** unknown, RESOLUTION * self.spans)
+        return np.asarray(
+            np.hypot(self.noise * factors[:, None] ** unknown, RESOLUTION * self.spans)
+        )
 
 
 class Reader:
@@ -76,8 +78,7 @@ class Reader:
         return high - low or abs(high) or 1.0
 
     def entries(self, runs: Sequence[Run], name: str, entries: Array, exact: bool) -> Array:
-        """(frames, entries) of a field. Unless `exact`, one too large for memory is truncated."""
-        self.hold(name)
+        """(frames, entries) of a field. Unless `exact`, one that is not held is truncated."""
         if name in self._held:
             parts = [self._held[name][run.name][:, entries] for run in runs]
         elif exact:
@@ -108,6 +109,7 @@ class Reader:
         for name in {sensor.field for sensor in sensors}:
             if name not in self.reduction.pods:
                 raise ModescopeError(f"The field {name} has not been reduced. Include it.")
+            self.hold(name)
             mine = [at for at, sensor in enumerate(sensors) if sensor.field == name]
             readings[:, mine] = self.entries(runs, name, entries[mine], exact)
         for column, sensor in zip(readings.T, sensors, strict=True):

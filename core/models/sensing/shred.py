@@ -122,8 +122,9 @@ class _Trajectories(_Recipe):
                 loss = learner.learn(
                     self.encode(lesson), lesson.at, lesson.targets, lesson.weights, rate
                 )
-                done, checked = done + 1, None
-                if (left - 1) % _CHECK_EVERY == 0 and (checked := self.validate(learner)) < best:
+                done += 1
+                checked = None if (left - 1) % _CHECK_EVERY else self.validate(learner)
+                if checked is not None and checked < best:
                     best, kept = checked, learner.snapshot()
                 if left > 1:
                     yield TrainingReport(done, steps, loss, checked)
@@ -143,21 +144,26 @@ class _Trajectories(_Recipe):
 
     def last_layer(self, learner: Learner, batches: int) -> Array:
         """The trained last layer, corrected and extended to all modes by weighted least squares."""
-        drawn = [self.draw(self.logs, _FINAL_PICKS, True) for _ in range(batches)]
-        hidden = np.vstack([learner.hidden(self.encode(lesson), lesson.at) for lesson in drawn])
-        weights, columns = np.vstack([lesson.weights for lesson in drawn]), self.leading.columns
-        basis = np.column_stack([hidden, np.ones(len(hidden), np.float32)])
-        layer = self.all_modes(learner, self.leading)
-        misses = np.vstack([lesson.targets for lesson in drawn]) - basis @ layer
-        errors = np.sqrt(field_sums(misses.astype(float) ** 2, columns)) * weights
-        # Dividing by the present error turns a sum of squares into the sum of the errors.
-        roots = weights / np.sqrt(errors + 0.5 * np.median(errors, axis=0) + 1e-12)
-        roots = (roots / roots.mean(axis=0)).astype(np.float32)
-        for root, part in zip(roots.T[..., None], columns.values(), strict=True):
-            weighted = basis * root
-            gram = (weighted.T @ weighted).astype(float)
+        columns, layer = self.leading.columns, self.all_modes(learner, self.leading)
+        grams, sides = np.zeros((len(columns), len(layer), len(layer))), np.zeros(layer.shape)
+        usual = None
+        for _ in range(batches):
+            lesson = self.draw(self.logs, _FINAL_PICKS, True)
+            hidden = learner.hidden(self.encode(lesson), lesson.at)
+            basis = np.column_stack([hidden, np.ones(len(hidden), np.float32)])
+            misses = lesson.targets - basis @ layer
+            errors = np.sqrt(field_sums(misses.astype(float) ** 2, columns)) * lesson.weights
+            usual = np.median(errors, axis=0) if usual is None else usual
+            # Dividing by the present error turns a sum of squares into the sum of the errors.
+            roots = lesson.weights * self.tracks.sizes.mean(0) / np.sqrt(errors + usual / 2 + 1e-8)
+            for field, part in enumerate(columns.values()):
+                root = roots[:, field, None].astype(np.float32)
+                weighted = basis * root
+                grams[field] += weighted.T @ weighted
+                sides[:, part] += weighted.T @ (misses[:, part] * root)
+        for gram, part in zip(grams, columns.values(), strict=True):
             gram += _RIDGE * gram.trace() / len(gram) * np.eye(len(gram))
-            layer[:, part] += np.linalg.solve(gram, weighted.T @ (misses[:, part] * root))
+            layer[:, part] += np.linalg.solve(gram, sides[:, part])
         return layer
 
 

@@ -29,6 +29,7 @@ from modescope.core.progress import Progress, Report, ignore
 
 # Above this, a run says too little about its neighbours at the same time: see `Family.skill`.
 _COHERENT = 0.6
+_WITNESSES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,9 +121,15 @@ class SensorStudy:
         spans = np.array([self.reader.span(sensor.field) for sensor in sensors])
         return Probes(tuple(sensors), readings, spans)
 
-    def entries(self, name: str, entries: Array) -> Array:
-        """(frames, entries) values of a field in the training and validation runs."""
-        return self.reader.entries(self.runs, name, entries, False)
+    @cached_property
+    def witnesses(self) -> dict[str, tuple[Array, Array]]:
+        """Some entries of each field, and their values in all training and validation frames."""
+        random, found = np.random.default_rng(0), {}
+        for name, pod in self.space.pods.items():
+            entries = random.integers(len(pod.mean_), size=_WITNESSES)
+            exact = self.reader.fits(name)
+            found[name] = entries, self.reader.entries(self.runs, name, entries, exact)
+        return found
 
     def noise(self, sensors: Sequence[Sensor]) -> Array:
         """(sensors,) each sensor's stated or default standard deviation."""

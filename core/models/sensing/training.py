@@ -57,6 +57,7 @@ class Learner:
         self.weights = self.recurrent + self.decoder
         self.optimiser = Soap(self.weights, fast, self.dtype)
         self.balance: Tensor | None = None
+        self.usual = 0.0
 
     def tensor(self, values: Array) -> Tensor:
         return torch.as_tensor(np.ascontiguousarray(values, np.float32), device=self.device)
@@ -141,10 +142,10 @@ class Learner:
 
 
 def _linear(values: Tensor, layer: Tensor) -> Tensor:
-    weights, bias = layer.to(values.dtype).split([layer.shape[1] - 1, 1], dim=1)
+    weights, bias = torch.split(layer.to(values.dtype), [layer.shape[1] - 1, 1], dim=1)
     return torch.addmm(bias.T, values, weights.T)
 
 
 def _has_fast_bfloat16() -> bool:
     """Whether the processor multiplies 16-bit floats itself; emulating them is slow."""
-    return bool(torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available())
+    return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())

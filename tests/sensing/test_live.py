@@ -203,7 +203,8 @@ def test_swapped_columns_a_far_parameter_and_late_rows_are_flagged():
     assert "unlike" in dict(kinds_of(model.estimate(run.times, readings[:, ::-1])))
     fast = front(study.dataset.mesh.centres, 1.6).read("heat")[:, cells]
     assert "beyond" in dict(kinds_of(model.estimate(TIMES, fast)))
-    assert "beyond" in dict(kinds_of(model.estimate(TIMES, readings, {"speed": 1.3})))
+    assert "beyond" in dict(kinds_of(model.estimate(TIMES, readings, {"speed": 30})))
+    assert not study.estimate(model, study.dataset.runs[-1]).flags
     longer = front(study.dataset.mesh.centres, 0.75, times=np.arange(1, 81) * 0.05)
     estimate = model.estimate(longer.times, longer.read("heat")[:, cells])
     late = next(flag for flag in estimate.flags if flag.kind == "late")

@@ -215,7 +215,7 @@ def _along_a_line(
     members = np.linspace(-margin, 1 + margin, _MEMBERS_ON_A_LINE)
     mixing = np.column_stack([np.interp(members, anchors, one) for one in np.eye(len(anchors))])
     near = np.column_stack([np.interp(members, nodes[tested], one) for one in np.eye(len(tested))])
-    beyond = np.abs(members - 0.5) > 0.5
+    beyond = np.abs(members - 0.5) > 0.5 + 0.3 * margin
     parameters = np.repeat(tracks.parameters[:1], len(members), axis=0)
     parameters[:, np.ptp(tracks.parameters, axis=0) > 0] = axis.value(members)[:, None]
     # Half even on the axis, half as dense as the scan.

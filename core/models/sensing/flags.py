@@ -50,9 +50,9 @@ def _message(estimate: "Estimate", kind: str, sensor: int | None, rows: Array) -
             "The estimate there stays at the last state known from training."
         )
     if kind == "beyond":
-        names = " or ".join(model.space.parameter_names) or "the flow"
+        names = " or ".join(model.space.parameter_names) or "what sets the runs apart"
         return (
-            f"The readings put {names} outside the range of the training runs {when}. "
+            f"The value of {names} seems to lie outside the range of the training runs {when}. "
             "The estimate is an extrapolation, and may be far off."
         )
     if sensor is None:

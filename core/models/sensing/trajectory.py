@@ -114,12 +114,16 @@ class _Follower:
     def __init__(self, model: TrajectoryFilter, known: Mapping[int, float], on_clock: bool) -> None:
         self.model, self.family, self.on_clock = model, model.family, on_clock
         self.prior = self.family.log_prior.copy()
+        self.outside = False
         for column, value in known.items():
             values = self.family.parameters[:, column]
+            trained = values[~self.family.beyond]
+            self.outside |= not trained.min() - 1e-9 <= value <= trained.max() + 1e-9
+            away = np.abs(values - np.clip(value, values.min(), values.max()))
             # As narrow as the spacing of the members allows.
             neighbours = 2 if np.all(np.diff(values) >= 0) else 16
-            width = np.sort(np.abs(values - value))[neighbours - 1] / 1.5
-            self.prior -= 0.5 * np.minimum(np.abs(values - value) / (width or 1), 1e3) ** 2
+            width = np.sort(away)[neighbours - 1] / 1.5
+            self.prior -= 0.5 * np.minimum(away / (width or 1), 1e3) ** 2
         self.known = known
         self.rows, self.last_time = 0, -np.inf
         self.misfit = np.zeros(len(model.spans))
@@ -141,7 +145,7 @@ class _Follower:
         family = self.family
         doubts = {
             "unlike": misfit > _MISFIT_LIMIT,
-            "beyond": beyond > 0.9,
+            "beyond": (beyond > 0.9) | self.outside,
             "late": late > 0.9,
         }
         overdue = np.maximum(clock - family.clock[-1], 0) / family.step

@@ -8,9 +8,10 @@ from modescope.core.models.parametric.space import warp
 from modescope.core.models.parametric.tuning import tune
 
 
-def kernel(order=2.5, noise=1e-3, d=2):
+def kernel(order=2.5, noise=1e-3):
     one = np.ones(1)
-    return Kernels(order * one, np.full((1, d), 0.6), np.full((1, d), 0.7), one, noise * one, one)
+    lengths, bends, direction = np.array([[[0.6, 0.9]], [[0.7, 5]], [[1, -2]]])
+    return Kernels(order * one, lengths, bends, direction, one, noise * one, one)
 
 
 @given(st.integers(0, 10_000), st.sampled_from(SMOOTHNESS))

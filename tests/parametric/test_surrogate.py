@@ -58,6 +58,17 @@ def test_a_power_law_over_six_decades_stays_accurate_and_positive():
     assert model.predict({"rate": 1e6}).frame("f", 0).min() > 0
 
 
+def test_a_change_of_regime_along_a_dimensionless_group_is_followed():
+    def f(a, b, c):
+        return (2 + np.tanh(np.log(a * b / c))) * np.cos(X) + 0.1 * b * X
+
+    points = 0.1 + 0.9 * qmc.Halton(3, seed=0).random(50)
+    model = fit_surrogate(steady(f, [dict(zip("abc", p, strict=True)) for p in points[:26]]))
+    estimates = [model.mean("f", dict(zip("abc", p, strict=True))).value for p in points[26:]]
+    # Kernels with one length for each parameter and no direction miss by about 2% here.
+    assert np.median([error(e, f(*p)) for e, p in zip(estimates, points[26:], strict=True)]) < 5e-3
+
+
 def test_two_runs_give_the_line_between_them():
     model = fit_surrogate(steady(lambda a: a * X - 1, [{"a": 1.0}, {"a": 3.0}]))
     estimate = model.mean("f", {"a": 1.5})

@@ -21,15 +21,18 @@ SMOOTHNESS = (0.5, 1.5, 2.5, np.inf)
 
 @dataclass(frozen=True)
 class Kernels:
-    """M covariances k(u, v) = Matérn(|x - y| / lengths) + trend (x - 1/2).(y - 1/2) + noise.
+    """M covariances k(u, v) = Matérn(r) + trend (x - 1/2).(y - 1/2) + noise.
 
-    x and y are u and v under `warp` with `bends`. lengths, bends: (M, d). smoothness, trend, noise
-    and share, each one's part in the mixture: (M,).
+    x and y are u and v under `warp` with `bends`, and r^2 = |(x - y) / lengths|^2 + (direction .
+    (x - y))^2. Where the warps are logarithms, `direction` is a product of powers: a dimensionless
+    group, along which the physics changes regime. lengths, bends, direction: (M, d). smoothness,
+    trend, noise and share, each one's part in the mixture: (M,).
     """
 
     smoothness: Array
     lengths: Array
     bends: Array
+    direction: Array
     trend: Array
     noise: Array
     share: Array
@@ -39,6 +42,8 @@ class Kernels:
         x, y = (warp(inputs, self.bends[:, None]) - 0.5 for inputs in (first, second))
         lengths = self.lengths[:, None]
         covariance = squared_distances(x / lengths, y / lengths)
+        if self.direction.any():
+            covariance += squared_distances(*(z @ self.direction[..., None] for z in (x, y)))
         for order in set(self.smoothness.tolist()):
             chosen = self.smoothness == order
             covariance[chosen] = _matern(covariance[chosen], order)
@@ -76,7 +81,8 @@ class Kriging:
     def __init__(self, inputs: Array, kernels: Kernels) -> None:
         self.inputs, self.kernels = inputs, kernels
         self.sites, self._site_of_run, self._averaging = merge_repeats(inputs)
-        self._noise = kernels.noise * (1 + kernels.trend)
+        # The floor stays above rounding, so that the factorisation cannot fail.
+        self._noise = np.maximum(kernels.noise, 1e-14 * len(self.sites)) * (1 + kernels.trend)
         covariance = kernels(self.sites, self.sites)
         covariance += self._noise[:, None, None] * np.eye(len(self.sites))
         # Applying the inverse factor twice keeps the digits that the inverse itself would lose.

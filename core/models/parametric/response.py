@@ -165,9 +165,12 @@ class Response:
         scaled = expansion.expand(errors / unit, sites)
         variance = np.einsum("r...,r...->...", scaled, scaled)
         std = unit * np.sqrt(variance + float(tail / unit**2) * expansion.tail_shape[sites])
-        if expansion.shift is not None:
+        magnitude = np.abs(value)
+        if expansion.shift is None:
+            magnitude += 0.1 * float(np.abs(expansion.limits).max())
+        else:
             std *= value + expansion.shift
-        return Estimate(value, np.maximum(std, expansion.rounding * np.abs(value)))
+        return Estimate(value, np.maximum(std, expansion.rounding * magnitude))
 
     def information(self, candidates: Array) -> Array:
         """(Q,) the share of the variance over `candidates` (Q, d) that a run at each removes."""
@@ -228,8 +231,10 @@ class Response:
             trials.append((cost, locality, float(np.sqrt(np.pi / 2) * scores.mean())))
         _, locality, factor = min(trials)
         # The kernels were chosen on these same errors, which makes them too small: the more so,
-        # the more there was to choose and the fewer patterns the errors have.
-        optimism = np.sqrt(1 + (2 * inputs.shape[1] + 2) / _independent(errors[judged]) ** 2)
+        # the more there was to choose and the fewer the runs and the errors' patterns.
+        choices, distinct = 3 * inputs.shape[1] + 1, len(regression.kriging.sites)
+        patterns = _independent(errors[judged])
+        optimism = np.sqrt(1 + choices / patterns**2 + (choices / distinct) ** 2)
         calibration = float(np.clip(factor, 0.8, 3) * optimism)
         return replace(self, validation=validation, locality=locality, calibration=calibration)
 

@@ -1,8 +1,8 @@
 """The kernels that predict a left-out run best.
 
-Each smoothness gets its own search over lengths, warps, trend and noise, by the cross-entropy
-method. A broad prior decides where the runs cannot, and the best kernels are mixed rather than one
-picked, since a few dozen runs cannot rank them reliably.
+Each smoothness gets its own search over lengths, warps, direction, trend and noise, by the
+cross-entropy method. A broad prior decides where the runs cannot, and the best kernels are mixed
+rather than one picked, since a few dozen runs cannot rank them reliably.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,8 @@ from modescope.core.models.parametric.kriging import SMOOTHNESS, Kernels, Krigin
 from modescope.core.models.parametric.space import spread_out, warp
 
 _MAX_SITES = 80
-_POPULATION, _ELITE, _GENERATIONS = 32, 6, 7
+_POPULATION, _ELITE, _MOST_GENERATIONS = 32, 6, 30
+_DIRECTION_WIDTH = 1.5
 _KEPT_PER_FAMILY = 3
 _MEMBER_BYTES = 100_000_000
 
@@ -46,36 +47,40 @@ def tune(inputs: Array, bends: Array, targets: Sequence[Array]) -> Kernels:
 
 
 class _Prior:
-    """Independent normal priors on the logarithms of lengths, bends, trend and noise."""
+    """Independent normal priors: on ln of lengths, bends, trend and noise, then on direction."""
 
     def __init__(self, bends: Array) -> None:
         self.bends, ones = bends, np.ones(len(bends))
         self.centre = np.log([*ones * np.sqrt(len(bends)), *np.minimum(bends, 0.5), 1.0, 1e-4])
         self.width = np.array([*1.2 * ones, *1.8 * ones, 2.5, 7.0])
+        self.size = len(self.centre) + len(bends) * (len(bends) > 1)
         self.low = np.log([*0.02 * ones, *1e-9 * ones, 1e-4, 1e-12])
         self.high = np.log([*50 * ones, *1e3 * ones, 1e3, 10.0])
 
     def kernels(self, points: Array, orders: Array) -> Kernels:
-        """Kernels from `points` (M, 2 d + 2), counted in widths from the centre."""
-        values = np.exp(np.clip(self.centre + self.width * points, self.low, self.high))
+        """Kernels from `points` (M, size), counted in widths from the centre."""
+        scales, tilts = np.split(points, [len(self.centre)], axis=1)
+        values = np.exp(np.clip(self.centre + self.width * scales, self.low, self.high))
         lengths, bends = np.split(values[:, :-2], 2, axis=1)
         share = np.full(len(points), 1 / len(points))
-        return Kernels(orders, lengths, bends, values[:, -2], values[:, -1], share)
+        direction = _DIRECTION_WIDTH * tilts if tilts.size else np.zeros_like(bends)
+        return Kernels(orders, lengths, bends, direction, values[:, -2], values[:, -1], share)
 
     def fallback(self) -> Kernels:
         """For runs too few to judge by: a smooth curve through them with a straight trend."""
         one, bends = np.ones(1), np.where(self.bends < 0.2, self.bends, 1e3)[None]
-        return Kernels(2.5 * one, np.full_like(bends, 2.0), bends, 100 * one, 1e-10 * one, one)
+        lengths = np.full_like(bends, 2.0)
+        return Kernels(2.5 * one, lengths, bends, 0 * bends, 100 * one, 1e-10 * one, one)
 
 
 def _search(
     prior: _Prior, order: float, sites: Array, factors: list[Array], random: np.random.Generator
 ) -> tuple[Array, Array]:
     """The best points found for one smoothness, and their costs."""
-    size = len(prior.centre)
+    size = prior.size
     centre, spread = np.zeros(size), np.ones(size)
     elite, elite_costs = np.empty((0, size)), np.empty(0)
-    for _ in range(_GENERATIONS + size // 2):
+    for _ in range(min(5 + size, _MOST_GENERATIONS)):
         points = centre + spread * random.standard_normal((_POPULATION, size))
         kernels = prior.kernels(points, np.full(_POPULATION, order))
         costs = _cost(Kriging(sites, kernels), factors) + np.vecdot(points, points) / 2

@@ -19,6 +19,7 @@ from modescope.core.formats.gbs.reader import RESULTS
 from modescope.core.formats.hdf5 import open_hdf5
 from modescope.core.formats.openfoam.case import time_names
 from modescope.core.formats.source import EXPORT_NOTE
+from modescope.core.formats.vtk_files import XDMF
 from modescope.core.importing.parameters import COUNTERS
 from modescope.core.opening import is_format_1
 from modescope.core.progress import Progress, Report, ignore
@@ -170,7 +171,7 @@ def _among(folder: Path, files: list[Path]) -> list[Source]:
         return [Source("gbs", folder, tuple(results))]
     if indexes := ending([".pvd"]):
         return [Source("vtk", file, (file,)) for file in indexes]
-    if grids := ending(vtk_series.XDMF) or ending(vtk_series.PARALLEL) or ending(vtk_series.GRIDS):
+    if grids := ending(XDMF) or ending(vtk_series.PARALLEL) or ending(vtk_series.GRIDS):
         return _series(grids)
     containers = [
         file for file in ending(store.SUFFIXES) if not _is_product(file) or len(files) == 1
@@ -206,7 +207,7 @@ def _series(files: list[Path]) -> list[Source]:
         stem, number = vtk_series.split_number(file.stem)
         label = re.split(r"[-_= .]", stem.rstrip("-_= ."))[-1].lower()
         parameter = ("." in number or stem.endswith("=")) and label not in _FRAME_LABELS
-        xdmf = file.suffix.lower() in vtk_series.XDMF
+        xdmf = file.suffix.lower() in XDMF
         if parameter or (xdmf and file.read_bytes().count(b"<Time") > 1):
             stem = file.stem
         groups.setdefault((stem, file.suffix), []).append(file)
@@ -238,7 +239,7 @@ def _bundles(folder: Path, files: list[Path]) -> list[Source]:
     if not runs:
         return [Source("arrays", files[0] if len(files) == 1 else folder, shared)]
     stems = {vtk_series.split_number(file.stem)[0].rstrip("-_.") for file in runs}
-    if len(runs) > 1 == len(stems) and not COUNTERS.fullmatch(*stems) and _are_frames(runs):
+    if len(runs) > 1 == len(stems) and not COUNTERS.fullmatch(min(stems)) and _are_frames(runs):
         return [Source("arrays", folder, shared, frames=tuple(runs))]
     return [Source("arrays", file, (*shared, file), True) for file in runs]
 

@@ -53,7 +53,9 @@ class FieldList(QListWidget):
                 item.setCheckState(
                     Qt.CheckState.Checked if name in taken else Qt.CheckState.Unchecked
                 )
-            self.setCurrentRow(self._offered.index(current) if current in offers else -1)
+            self.setCurrentRow(
+                self._offered.index(current) if current and current in offers else -1
+            )
 
     def _take(self) -> None:
         ticks = (self.item(at).checkState() for at in range(self.count()))
@@ -70,7 +72,8 @@ class Settings(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.start, self.stop = (QLineEdit(placeholderText=text) for text in ("first", "last"))
-        self.last = QSpinBox(maximum=10**6, specialValueText="all", prefix="last ")
+        self.last = QSpinBox(maximum=10**6, prefix="last ")
+        self.last.setSpecialValueText("all")
         self.last.setKeyboardTracking(False)
         self.density = QLineEdit(placeholderText="none: pressure stays kinematic")
         self.hydrostatic = QCheckBox("Remove the hydrostatic part of p")

@@ -178,14 +178,21 @@ class ImportDialog(TaskDialog):
         self.message.say(text[:600], "warning")
 
     def _preview(self) -> None:
-        found = self.found
-        if found is None or found.mesh is None or not found.runs:
-            self._draw(ModescopeError(""))
+        found, reading, sources = self.found, self._surveyed, self._sources
+        if found is None or reading is None:
             return
-        run = next((run for run in found.runs if run.name == self.runs.current), found.runs[0])
-        name = self.fields.current if self.fields.current in run.fields else next(iter(run.fields))
-        mesh, canvas = found.mesh, self.thumbnail.shown.canvas if self.thumbnail.shown else None
-        self.work("preview", lambda _: preview(mesh, run, str(name), canvas), self._draw)
+        wanted = self.runs.current, self.fields.current
+        canvas = self.thumbnail.shown.canvas if self.thumbnail.shown else None
+        guesses = {name: role.text for name, role in found.roles.items() if role.doubt}
+
+        def look(progress: Report) -> Preview:
+            # Doubtful axes are drawn as guessed, so that the picture can settle the doubt.
+            guessed = replace(reading, axes={**reading.axes, **guesses})
+            return preview(
+                survey(sources, guessed, progress) if guesses else found, *wanted, canvas
+            )
+
+        self.work("preview", look, self._draw)
 
     def _draw(self, shown: Preview | ModescopeError) -> None:
         self.thumbnail.draw(shown if isinstance(shown, Preview) else None)

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, Qt, Signal
+from PySide6.QtGui import QColor
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QInputDialog,
@@ -112,7 +113,7 @@ class RunsTable(QWidget):
             item = self.table.item(at, number)
             assert item is not None
             flags = Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable
-            colour = "ink" if number < last else "danger" if faulty else "warning"
+            colour = theme.ink if number < last else theme.danger if faulty else theme.warning
             if number == 0:
                 flags |= Qt.ItemFlag.ItemIsUserCheckable
                 kept = name not in self.skip
@@ -120,12 +121,14 @@ class RunsTable(QWidget):
             elif number <= len(self._columns):
                 flags |= Qt.ItemFlag.ItemIsEditable
                 colour = (
-                    "accent" if self._columns[number - 1] in self.typed.get(name, ()) else "ink"
+                    theme.accent
+                    if self._columns[number - 1] in self.typed.get(name, ())
+                    else theme.ink
                 )
             elif number == last:
                 item.setToolTip(plain_tip(item.text()) if item.text() else "")
             item.setFlags(flags)
-            item.setForeground(theme.colour("faint" if name in self.skip else colour))
+            item.setForeground(QColor(theme.faint if name in self.skip else colour))
 
     def _take(self, item: QTableWidgetItem) -> None:
         run, fault = self._runs[item.row()], ""

@@ -106,6 +106,7 @@ def test_doubtful_axes_are_mapped(user, tmp_path):
     np.savez(tmp_path / "square.npz", x=np.arange(5), y=np.arange(5), t=[0, 1, 2], n=values)
     dialog = drop(user, tmp_path / "square.npz")
     assert dialog.axes.confirm.isVisible() and not dialog.go.isEnabled()
+    np.testing.assert_array_equal(dialog.thumbnail.shown.values, values[-1].T.ravel())
     type_into(user, dialog.axes.boxes["n"].lineEdit(), "time,x,q")
     assert "does not fit" in dialog.message.text()
     type_into(user, dialog.axes.boxes["n"].lineEdit(), "time,x,y")

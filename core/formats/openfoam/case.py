@@ -39,7 +39,7 @@ def describe(path: Path) -> tuple[int, str] | None:
     """The width and units of a field on cells, from the head of its file; else None."""
     with suppress(ModescopeError):
         file = FoamFile(path, limit=4096)
-        kind = re.search(rb"class\s+(vol\w+Field)\s*;", file.data)  # collated: in a second head
+        kind = re.search(rb"class\s+(vol\w+Field)\s*;", file.data)
         if kind and (width := _CLASSES.get(kind[1].decode())):
             found = re.search(rb"\bdimensions\s*\[([^\]]*)\]", file.data)
             return width, _units(found[1].decode("latin-1")) if found else ""

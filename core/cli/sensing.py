@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from modescope.core.cli.common import ModelFile, Output, Overwrite
+from modescope.core.cli.common import ModelFile, Output, Overwrite, warn
 from modescope.core.errors import ModescopeError
 from modescope.core.numbers import parse_number
 from modescope.core.progress import Report, stage
@@ -116,7 +116,9 @@ def prepare(dataset: "Dataset", rank: int | None, progress: Report) -> "SensorSt
 
     require_plain(dataset)
     reduction = Reduction.fit(dataset, rank, progress=stage(progress, 0, 0.9))
-    return SensorStudy(reduction, stage(progress, 0.9, 1))
+    study = SensorStudy(reduction, stage(progress, 0.9, 1))
+    warn(study.notes)
+    return study
 
 
 def fit(

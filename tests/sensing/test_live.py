@@ -80,7 +80,7 @@ def test_runs_that_start_at_different_times_or_stop_early_still_get_the_filter()
     runs.append(front(mesh.centres, 0.85, times=TIMES[:12], split="train"))
     study = SensorStudy(Reduction.fit(Dataset(mesh, runs), 30))
     model, run = study.fit_live(triplet(study, noise=0)), study.dataset.split("test")[0]
-    assert model.method.name == "filter"
+    assert model.method.name == "filter" and "1 of 10" in study.notes[0]
     assert rms(model.estimate(run.times, study.readings(run, model.sensors)), run) < 0.8
 
 

@@ -104,6 +104,8 @@ class Estimate:
             for name, count in zip(sensor_names(self.model.sensors), gaps, strict=True)
             if count
         ]
+        if remarks and self.model.network and not self.model.network.takes_gaps:
+            remarks.append("The paper's recipe knows no gaps: the live estimator fills those rows.")
         if self.clock is not None:
             shift = self.clock[-1] - self.times[-1]
             if abs(shift) > 3 * self.model.screen.step:

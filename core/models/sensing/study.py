@@ -93,6 +93,16 @@ class SensorStudy:
             self.prepare(self.default_field)
 
     @property
+    def notes(self) -> list[str]:
+        """What users should know about how the training runs are used."""
+        short = len(self.training) - len(self.fitter.tracks)
+        message = (
+            f"{short} of {len(self.training)} training runs cover less time than the others. "
+            "They shape the bases, but the sensor models do not learn from them."
+        )
+        return [message] if short else []
+
+    @property
     def default_field(self) -> str:
         """What a new sensor reads: a temperature, else the first scalar, else the first field."""
         fields = self.space.fields

@@ -284,6 +284,8 @@ def _start_at(request: Request, time: str, former_start: float) -> None:
     precision = file.constants(entries["timePrecision"]) if "timePrecision" in entries else [6]
     if precision and float(f"{float(time):.{int(precision[0])}g}") != float(time):
         settings["timePrecision"] = "12"
+    if file.root.text("timeFormat", "general") != "general":  # or the folder would not be found
+        settings["timeFormat"] = "general"
     last = len(file.data)
     edits = [
         (entries[key].start, entries[key].stop, f" {value}".encode())

@@ -88,8 +88,8 @@ def _uniform(file: FoamFile, entry: Entry, n_cells: int) -> Array:
     value = file.constants(entry)
     if len(value) != _CLASSES.get(file.header.get("class", "")):
         raise ModescopeError(
-            f"{file.path}: internalField is {' '.join(entry.words)[:60]!r}, which only OpenFOAM can "
-            "evaluate. Expand it with foamDictionary -expand, or start at a later time."
+            f"{file.path}: internalField is {' '.join(entry.words)[:60]!r}, which only OpenFOAM "
+            "can evaluate. Expand it with foamDictionary -expand, or start at a later time."
         )
     return np.full(n_cells, value[0]) if len(value) == 1 else np.tile(value, (n_cells, 1))
 

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 
 from PySide6.QtGui import QColor, QIcon, QPalette, QPixmap
@@ -53,7 +54,8 @@ class Theme:
             palette.setColor(QPalette.ColorGroup.Disabled, each, QColor(self.faint))
         QApplication.setPalette(palette)
         sheet = (files("modescope.resources") / "theme.qss").read_text()
-        window.setStyleSheet(Template(sheet).substitute(asdict(self)))
+        icons = Path(str(files("modescope.resources") / "icons"))
+        window.setStyleSheet(Template(sheet).substitute(asdict(self), icons=icons.as_posix()))
 
 
 THEMES = {

@@ -96,7 +96,8 @@ class Mesh:
 
     @property
     def axis_names(self) -> tuple[str, ...]:
-        return ("R", "Z") if self.toroidal else ("x", "y", "z")[: self.dimension]
+        poloidal = self.dimension == 2 and (self.toroidal or self.psi_n is not None)
+        return ("R", "Z") if poloidal else ("x", "y", "z")[: self.dimension]
 
     @property
     def connectivity(self) -> Array:

@@ -14,6 +14,7 @@ import numpy as np
 from modescope.core.arrays import Array
 from modescope.core.data.frames import Frames, frame_blocks
 from modescope.core.errors import ModescopeError
+from modescope.core.progress import Progress, Report, ignore
 
 _VALUES_PER_CHUNK = 100_000
 
@@ -93,6 +94,7 @@ def write_frames(
     frames: Frames,
     read: Callable[[slice], Array] | None = None,
     compress: bool = False,
+    progress: Report = ignore,
 ) -> h5py.Dataset:
     """Store `frames` block by block, taken from `read` if given, so that one frame reads fast."""
     options = {}
@@ -103,6 +105,7 @@ def write_frames(
         options = {"chunks": chunk, "compression": "gzip", "compression_opts": 6, "shuffle": True}
     stored = None
     for block in frame_blocks(frames):
+        progress(Progress(block.start / frames.shape[0]))
         values = read(block) if read else frames[block]
         if stored is None:
             stored = group.create_dataset(name, frames.shape, values.dtype, **options)

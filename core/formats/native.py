@@ -187,13 +187,14 @@ def write_run(
         file["time"].attrs["units"] = run.time_units
         fields = file.create_group("fields", track_order=True)
         for order, (name, frames) in enumerate(run.fields.items()):
-            progress(Progress(order / len(run.fields), f"Writing {name}"))
-            stored = write_frames(fields, name, frames, partial(run.read, name), compress)
+            share = order / len(run.fields), (order + 1) / len(run.fields)
+            step = stage(progress, *share, f"Writing {name}")
+            stored = write_frames(fields, name, frames, partial(run.read, name), compress, step)
             info = run.info.get(name, FieldInfo())
             stored.attrs.update({k: v for k in _FIELD_ATTRIBUTES if (v := getattr(info, k))})
         for group in ("std", "mean", "fluctuation"):
             for name, frames in getattr(run, group).items():
-                write_frames(file, f"{group}/{name}", frames, compress=compress)
+                write_frames(file, f"{group}/{name}", frames, None, compress, stage(progress, 1, 1))
         file.update(extras or {})
         if mesh is not None:
             store_mesh(file.create_group("mesh"), mesh)

@@ -2,22 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Signal
 
 from modescope.core.analysis.sensor_views import first_sensors
 from modescope.core.data.frames import CACHE_BYTES, cache
 from modescope.core.errors import ModescopeError
+from modescope.core.models.sensing.course import TrainingReport
 from modescope.core.models.sensing.model import SensorModel
 from modescope.core.models.sensing.sensor import Sensor
 from modescope.core.models.sensing.study import SensorStudy
 from modescope.core.models.storage import Tree
 from modescope.core.progress import Progress, Report
 from modescope.gui.state.state import Feature, State
-
-if TYPE_CHECKING:
-    from modescope.core.models.sensing.shred import TrainingReport
 
 
 @dataclass(frozen=True)
@@ -223,6 +220,8 @@ class Layout(Feature):
 
     def _set_study(self, prepared: tuple[SensorStudy, tuple[Sensor, ...]]) -> None:
         self.study = prepared[0]
+        if self.study.notes:
+            self.state.warned.emit("\n".join(self.study.notes))
         if not self._started:
             self._started, self.placed = True, tuple(map(Placed, prepared[1]))
         self.changed.emit()

@@ -153,7 +153,7 @@ class Quantity:
 
     def std_layer(self, values: Array | None, limit: float) -> Layer:
         label = with_units(f"± {self.mean_name}", self.info.units)
-        title = "Uncertainty · 1σ" if values is not None else "Uncertainty · none from this model"
+        title = "Uncertainty · 1σ" if values is not None else "No uncertainty from this model"
         return Layer(title, values, Scale(label, label, 0, limit, "cividis"), self.info.location)
 
 

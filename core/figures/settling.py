@@ -39,8 +39,7 @@ def distance_chart(result: "Verification") -> Chart | None:
         return None
     curves = [Curve(name, *band.excess(history), c) for name, history, c in _starts(result)]
     curves.append(Curve("edge of the band", result.flat.times[[0, -1]], np.ones(2), 2, "dashed"))
-    times = (result.flat_time, "flat settled"), (result.restart_time, "restart settled")
-    marks = [(time, name) for time, name in times if time is not None]
+    marks = [(time, "settled") for time in (result.flat_time, result.restart_time) if time]
     title = "Distance from the steady state"
     return Chart(title, _TIME, "band widths", curves, marks, log_y=True)
 

@@ -203,4 +203,7 @@ def test_verify_runs_the_solver_from_the_exported_file(user, tmp_path, monkeypat
     ((_, result),) = panel.runs.finished
     assert result.parameters == panel.feature.query
     assert panel.table.item(0, 4).text() == f"{result.speedup:.3g}×"
-    assert [name for _, name in panel.plots[1].chart.marks] == ["flat settled", "restart settled"]
+    assert [time for time, _ in panel.plots[1].chart.marks] == [
+        result.flat_time,
+        result.restart_time,
+    ]

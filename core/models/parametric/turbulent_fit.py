@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from math import prod
 
 import numpy as np
 
@@ -17,11 +18,13 @@ from modescope.core.models.parametric.response import Response
 from modescope.core.models.parametric.signs import never_negative
 from modescope.core.models.parametric.space import ParameterSpace, spread_out
 from modescope.core.models.parametric.turbulent import TurbulentSurrogate, level_sites, log_level
-from modescope.core.progress import Progress, Report, ignore
+from modescope.core.progress import Progress, Report, ignore, stage
 
 _RELATION_RUNS, _RELATION_PLANES = 3, 4
 # Amplitudes are regressed as ln(sigma + this share of the weakest run's), since sigma can be zero.
 _AMPLITUDE_SHIFT = 0.02
+# A field's own kernels always look better on the errors that chose them.
+_WORTH_OWN_KERNELS = 0.7
 
 
 def fit_turbulent(
@@ -49,20 +52,15 @@ def fit_turbulent(
     linked = tuple(name for name in names if name in members and name not in unsigned)
 
     expand = partial(_expand, dataset, rank)
-    responses: dict[str, Response] = {}
-    amplitudes, remainder = {}, None
-    if linked:
-        shared = Response.fit(space, [expand(name, means[name]) for name in linked])
-        responses.update(zip(linked, shared, strict=True))
+    equilibria, strengths = {}, {}
     for order, name in enumerate(names):
-        progress(Progress(0.55 + 0.4 * order / len(names), f"Fitting {name}"))
-        if name not in linked:
-            shift = _shift(means[name], name in positive) if name in unsigned else None
-            (responses[name],) = Response.fit(space, [expand(name, means[name], shift)])
-        strengths = sigmas[name].reshape(len(runs), -1).mean(axis=1)
-        shift = _AMPLITUDE_SHIFT * max(strengths.min(), 0.05 * np.median(strengths))
-        shift = shift or _AMPLITUDE_SHIFT * strengths.max() or None
-        (amplitudes[name],) = Response.fit(space, [expand(name, sigmas[name], shift)])
+        progress(Progress(0.5 + 0.1 * order / len(names), f"Reducing {name}"))
+        shift = _shift(means[name], name in positive) if name in unsigned else None
+        equilibria[name] = expand(name, means[name], shift)
+        strengths[name] = expand(name, sigmas[name], _amplitude_shift(sigmas[name]))
+    responses = _regress(space, equilibria, linked, stage(progress, 0.6, 0.8, "Fitting equilibria"))
+    amplitudes = _regress(space, strengths, (), stage(progress, 0.8, 0.95, "Fitting amplitudes"))
+    remainder = None
     if relation and set(relation.sources) & set(unsigned):
         expansion = expand(relation.target, _remainders(relation, runs, means))
         remainder = Response(space, expansion, responses[relation.target].kernels)
@@ -77,13 +75,41 @@ def fit_turbulent(
         np.zeros(1),
         runs[0].time_units,
         positive,
-        {name: responses[name] for name in names},
+        responses,
         amplitudes,
         Donors.choose(space, runs, names, levels, donor_bytes),
         linked,
         relation,
         remainder,
     )
+
+
+def _regress(
+    space: ParameterSpace, expansions: dict[str, Expansion], linked: Sequence[str], progress: Report
+) -> dict[str, Response]:
+    """One set of kernels for all fields, except where a field's own are clearly better.
+
+    The fields of one plasma change regime together, so each helps to choose for the others. The
+    `linked` fields always share theirs.
+    """
+    progress(Progress(0))
+    responses = dict(zip(expansions, Response.fit(space, list(expansions.values())), strict=True))
+    groups = [linked, *([name] for name in expansions if name not in linked)]
+    for order, group in enumerate(groups):
+        progress(Progress((order + 1) / (len(groups) + 1)))
+        if 0 < len(group) < len(expansions):
+            own = dict(zip(group, Response.fit(space, [expansions[n] for n in group]), strict=True))
+            errors = [prod(each[n].validation.relative for n in group) for each in (own, responses)]
+            if errors[0] < _WORTH_OWN_KERNELS ** len(group) * errors[1]:
+                responses.update(own)
+    return responses
+
+
+def _amplitude_shift(sigmas: Array) -> float | None:
+    """What to add to amplitudes (R, N) before the logarithm; None if they are all zero."""
+    levels = sigmas.reshape(len(sigmas), -1).mean(axis=1)
+    weakest = max(levels.min(), 0.05 * np.median(levels)) or levels.max()
+    return float(_AMPLITUDE_SHIFT * weakest) or None
 
 
 def _shift(means: Array, positive: bool) -> float:

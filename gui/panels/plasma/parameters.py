@@ -95,11 +95,16 @@ class ParametersPanel(Panel):
         self.plots = [LinePlot(state) for _ in range(1 + mesh.toroidal) if mesh.dimension == 2]
         self._live = LivePrediction()
         plots = [(row(*((plot, 1) for plot in self.plots)), 4 if mesh.toroidal else 2)]
-        prediction = column((self.maps, 5), *plots[: len(self.plots)], *self.captions, margin=2)
+        prediction = column(
+            (self.maps, 6 if mesh.toroidal else 5),
+            *plots[: len(self.plots)],
+            *self.captions,
+            margin=2,
+        )
 
         self.sweep = button("Train at each rank", feature.start_sweep)
         self.reduced_plot, self.full_plot = LinePlot(state), LinePlot(state)
-        about = "The paper's network, trained afresh for each rank k. It takes about 15 s."
+        about = "The paper's network, trained afresh for each rank k."
         sweep_plots = row((self.reduced_plot, 1), (self.full_plot, 1))
         sweep = column(row(self.sweep, (Label(about, "note"), 1)), (sweep_plots, 1), margin=2)
 

@@ -27,7 +27,7 @@ class ProfilesPanel(Panel):
         self.truncations, self.log = QCheckBox("Rank k and"), QCheckBox("Log")
         for box in (*self.shown.values(), self.truncations):
             box.setChecked(True)
-        self.ranks = QLineEdit("10, 200")
+        self.ranks = QLineEdit("10, 50")
         self.ranks.setFixedWidth(self.fontMetrics().horizontalAdvance("10, 50, 100, 2000"))
         self.ranks.setToolTip("More ranks to draw beside the slider's, such as 10, 50, 100, 200")
         self.source = Choice([("Simulation", None), *((n, k) for k, n in MODEL_NAMES.items())])

@@ -123,7 +123,8 @@ class Quantity:
     def mean_chart(self, line: Line, traces: Sequence[Trace], log: bool = False) -> Chart:
         title = "Equilibrium" if self.toroidal else "Profile"
         parts = [(trace, trace.mean) for trace in traces if trace.style != "dotted"]
-        return replace(_chart(title, self.mean_label, line, parts), log_y=log)
+        floor = 0 if self.relative else -np.inf
+        return replace(_chart(title, self.mean_label, line, parts, floor), log_y=log)
 
     def level_chart(self, line: Line, traces: Sequence[Trace]) -> Chart:
         parts: list[tuple[Trace, Estimate | None]] = []
@@ -131,7 +132,7 @@ class Quantity:
             if (mean := trace.mean) and (sigma := trace.amplitude):
                 std = None if sigma.std is None else self.level(mean.value, sigma.std)
                 parts.append((trace, Estimate(self.level(mean.value, sigma.value), std)))
-        chart = _chart("Fluctuation", self.level_label, line, parts)
+        chart = _chart("Fluctuation", self.level_label, line, parts, 0)
         # A truncated mean can pass through zero, and the ratio there must not set the axis.
         peaks = [_peak(c.band[1] if c.band else c.y) for c in chart.curves if c.style != "dashed"]
         top = max(peaks, default=0.0)
@@ -162,7 +163,7 @@ def _peak(values: Array) -> float:
 
 
 def _chart(
-    title: str, label: str, line: Line, parts: Sequence[tuple[Trace, Estimate | None]]
+    title: str, label: str, line: Line, parts: Sequence[tuple[Trace, Estimate | None]], floor: float
 ) -> Chart:
     def broken(values: Array) -> Array:
         return np.insert(values, line.gaps, np.nan)
@@ -174,7 +175,7 @@ def _chart(
         name, y, band = trace.name, broken(estimate.value), None
         if estimate.std is not None:
             spread = BAND_DEVIATIONS * broken(estimate.std)
-            name, band = f"{name} ±2σ", (y - spread, y + spread)
+            name, band = f"{name} ±2σ", (np.maximum(y - spread, floor), y + spread)
         curves.append(Curve(name, x, y, trace.colour, trace.style, band))
     marks = [(float(place), "separatrix") for place in line.at_separatrix(line.coordinate)]
     return Chart(title, line_label(line), label, curves, marks)

@@ -15,7 +15,7 @@ from modescope.core.figures.parameters import Dial
 from modescope.core.figures.profiles import MODEL_NAMES, Quantity
 from modescope.core.models.parametric import ParametricModel, fit_mlp, fit_surrogate
 from modescope.core.models.parametric.mlp import Angle
-from modescope.core.models.parametric.signs import is_potential
+from modescope.core.models.parametric.signs import looks_unsigned
 from modescope.core.models.parametric.space import ParameterSpace
 from modescope.core.models.storage import Tree
 from modescope.core.progress import Progress, Report
@@ -194,7 +194,7 @@ class Parametric(Feature):
         """The scalar on show."""
         state, name = self.state, self.state.view.field
         truth = self.truths.get(state.view.run)
-        relative = truth is not None and not is_potential(name) and truth.mean[name].min() >= 0
+        relative = truth is not None and looks_unsigned(name, truth.mean[name][None])
         toroidal = state.dataset.mesh.toroidal
         return Quantity(name, state.quantity, state.info, state.view.component, toroidal, relative)
 

@@ -54,7 +54,6 @@ class ParametricModel(ABC):
     time_units: str
     positive: tuple[str, ...]
 
-    @abstractmethod
     def mean(
         self,
         name: str,
@@ -64,12 +63,26 @@ class ParametricModel(ABC):
         uncertainty: bool = True,
     ) -> Estimate:
         """A field at `sites`: its equilibrium on toroidal data, else one frame."""
+        query = self.space.query(parameters)
+        return self._mean(self._known(name), query, sites, frame, uncertainty)
 
-    @abstractmethod
     def fluctuation(
         self, name: str, parameters: Parameters, sites: Sites = ALL, uncertainty: bool = True
     ) -> Estimate:
         """The toroidal standard deviation of a field at `sites`."""
+        if not self.mesh.toroidal:
+            raise ModescopeError("Fluctuations are taken over toroidal planes, and this has none.")
+        return self._fluctuation(
+            self._known(name), self.space.query(parameters), sites, uncertainty
+        )
+
+    @abstractmethod
+    def _mean(self, name: str, query: Array, sites: Sites, frame: int, std: bool) -> Estimate:
+        """`mean` at a `query` in the unit box."""
+
+    def _fluctuation(self, name: str, query: Array, sites: Sites, std: bool) -> Estimate:
+        """`fluctuation` at a `query` in the unit box; models of toroidal data have one."""
+        raise NotImplementedError
 
     @abstractmethod
     def predict(self, parameters: Parameters) -> Run:
@@ -109,10 +122,6 @@ class ParametricModel(ABC):
                 f"The model has no field {name!r}. Choose from {', '.join(self.fields)}."
             )
         return name
-
-    def _require_planes(self) -> None:
-        if not self.mesh.toroidal:
-            raise ModescopeError("Fluctuations are taken over toroidal planes; this has none.")
 
     def _checked(self, name: str, values: Array) -> Array:
         """`values`, unless a solver could not start from them."""

@@ -60,22 +60,12 @@ class PaperModel(ParametricModel):
         inputs = _inputs(self, self.space.query(parameters), self.times if times is None else times)
         return self.networks[self._known(name)](inputs)
 
-    def mean(
-        self,
-        name: str,
-        parameters: Parameters,
-        sites: Sites = ALL,
-        frame: int = -1,
-        uncertainty: bool = True,
-    ) -> Estimate:
-        coefficients = self.coefficients(name, parameters, self.times[[frame]]).mean(axis=0)
+    def _mean(self, name: str, query: Array, sites: Sites, frame: int, std: bool) -> Estimate:
+        coefficients = self.networks[name](_inputs(self, query, self.times[[frame]])).mean(axis=0)
         return Estimate(self._floored(name, self._expand(name, coefficients, sites)))
 
-    def fluctuation(
-        self, name: str, parameters: Parameters, sites: Sites = ALL, uncertainty: bool = True
-    ) -> Estimate:
-        self._require_planes()
-        planes = self.coefficients(name, parameters)
+    def _fluctuation(self, name: str, query: Array, sites: Sites, std: bool) -> Estimate:
+        planes = self.networks[name](_inputs(self, query, self.times))
         # A triangular factor has the planes' covariance in k rows, however many planes there are.
         deviations = (planes - planes.mean(axis=0)) / np.sqrt(len(planes))
         factor = np.asarray(np.linalg.qr(deviations, mode="r"))

@@ -234,7 +234,7 @@ class Response:
         # the more there was to choose and the fewer the runs and the errors' patterns.
         choices, distinct = 3 * inputs.shape[1] + 1, len(regression.kriging.sites)
         patterns = _independent(errors[judged])
-        optimism = np.sqrt(1 + choices / patterns**2 + (choices / distinct) ** 2)
+        optimism = min(3, np.sqrt(1 + choices / patterns**2 + (choices / distinct) ** 2))
         calibration = float(np.clip(factor, 0.8, 3) * optimism)
         return replace(self, validation=validation, locality=locality, calibration=calibration)
 

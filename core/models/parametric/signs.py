@@ -16,13 +16,18 @@ def is_potential(name: str) -> bool:
     return name.casefold() in _POTENTIALS
 
 
+def looks_unsigned(name: str, means: Array) -> bool:
+    """Whether the equilibria `means` (R, N) could be those of a density."""
+    return means.ndim == 2 and not is_potential(name) and bool(means.min() >= 0 and means.max() > 0)
+
+
 def never_negative(runs: Sequence[Run], name: str, means: Array, progress: Report) -> bool:
     """Whether a scalar field with these `means` (R, N) is one like a density.
 
     Its means are nowhere negative, and its last frames hardly anywhere: a solver that does not
     evolve logarithms may undershoot zero in a few cells.
     """
-    if is_potential(name) or means.ndim > 2 or means.min() < 0 or means.max() == 0:
+    if not looks_unsigned(name, means):
         return False
     undershoots = 0.0
     for run in runs:

@@ -11,14 +11,7 @@ from modescope.core.arrays import Array
 from modescope.core.data.dataset import Dataset
 from modescope.core.data.frames import LazyFrames
 from modescope.core.data.run import Run
-from modescope.core.errors import ModescopeError
-from modescope.core.models.parametric.base import (
-    ALL,
-    Estimate,
-    ParametricModel,
-    Sites,
-    chosen_fields,
-)
+from modescope.core.models.parametric.base import Estimate, ParametricModel, Sites, chosen_fields
 from modescope.core.models.parametric.donors import DONOR_BYTES
 from modescope.core.models.parametric.expansion import Clock, Expansion
 from modescope.core.models.parametric.response import Response, Validation, run_sizes
@@ -39,34 +32,24 @@ class Surrogate(ParametricModel):
     kind: ClassVar[str] = "surrogate"
     responses: dict[str, Response]
 
-    def mean(
-        self,
-        name: str,
-        parameters: Parameters,
-        sites: Sites = ALL,
-        frame: int = -1,
-        uncertainty: bool = True,
-    ) -> Estimate:
-        response = self.responses[self._known(name)]
-        estimate = response.estimate(self.space.query(parameters), sites, frame, uncertainty)
+    def _mean(self, name: str, query: Array, sites: Sites, frame: int, std: bool) -> Estimate:
+        response = self.responses[name]
+        estimate = response.estimate(query, sites, frame, std)
         lowest = float(response.expansion.limits[0])
-        if lowest < 0 or self.fields[name].components or self.mesh.toroidal:
+        if lowest < 0 or self.fields[name].components:
             return estimate
         return Estimate(np.maximum(estimate.value, 1e-3 * lowest), estimate.std)
-
-    def fluctuation(
-        self, name: str, parameters: Parameters, sites: Sites = ALL, uncertainty: bool = True
-    ) -> Estimate:
-        raise ModescopeError("Fluctuations are taken over toroidal planes, and this has none.")
 
     def predict(self, parameters: Parameters) -> Run:
         parameters = self.space.complete(parameters)
 
         def value(name: str, frame: int) -> Array:
-            return self._checked(name, self.mean(name, parameters, ALL, frame, False).value)
+            return self._checked(
+                name, self.mean(name, parameters, frame=frame, uncertainty=False).value
+            )
 
         def std(name: str, frame: int) -> Array:
-            return np.asarray(self.mean(name, parameters, ALL, frame).std)
+            return np.asarray(self.mean(name, parameters, frame=frame).std)
 
         values, stds = (
             {name: LazyFrames(self._shape(name), partial(part, name)) for name in self.fields}

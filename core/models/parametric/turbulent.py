@@ -49,27 +49,17 @@ class TurbulentSurrogate(Surrogate):
     def donor_names(self) -> tuple[str, ...]:
         return self.donors.names
 
-    def mean(
-        self,
-        name: str,
-        parameters: Parameters,
-        sites: Sites = ALL,
-        frame: int = -1,
-        uncertainty: bool = True,
-    ) -> Estimate:
-        estimate = super().mean(name, parameters, sites, -1, uncertainty)
+    def _mean(self, name: str, query: Array, sites: Sites, frame: int, std: bool) -> Estimate:
+        estimate = self.responses[name].estimate(query, sites, -1, std)
         relation = self.relation
         if not (self.remainder and relation and relation.linear and name == relation.target):
             return estimate
-        value = relation(lambda source: self._equilibrium(source, parameters))
-        value += self.remainder.estimate(self.space.query(parameters), uncertainty=False).value
+        value = relation(lambda source: self._mean(source, query, ALL, -1, False).value)
+        value += self.remainder.estimate(query, uncertainty=False).value
         return Estimate(value[sites].astype(estimate.value.dtype), estimate.std)
 
-    def fluctuation(
-        self, name: str, parameters: Parameters, sites: Sites = ALL, uncertainty: bool = True
-    ) -> Estimate:
-        response = self.amplitudes[self._known(name)]
-        return response.estimate(self.space.query(parameters), sites, -1, uncertainty)
+    def _fluctuation(self, name: str, query: Array, sites: Sites, std: bool) -> Estimate:
+        return self.amplitudes[name].estimate(query, sites, -1, std)
 
     def donor(self, parameters: Parameters) -> str:
         """The training run nearest in parameters and in strength of turbulence, of those kept."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtWidgets import QGridLayout, QLineEdit, QSlider, QWidget
+from PySide6.QtWidgets import QGridLayout, QLineEdit, QScrollArea, QSlider, QWidget
 
 from modescope.core.errors import ModescopeError
 from modescope.core.figures.parameters import Dial
@@ -13,7 +13,16 @@ from modescope.core.models.storage import save_model
 from modescope.core.numbers import parse_number
 from modescope.core.progress import Report
 from modescope.gui.parts.saving import save
-from modescope.gui.parts.widgets import Choice, Label, button, column, enable, row
+from modescope.gui.parts.widgets import (
+    Choice,
+    Label,
+    button,
+    column,
+    enable,
+    holder,
+    plain_tip,
+    row,
+)
 from modescope.gui.state.parametric import Parametric
 from modescope.gui.state.state import State
 
@@ -22,6 +31,7 @@ Chosen = tuple[str, Angle | None]
 
 WIDTH = 280
 _STEPS = 400
+_ROWS_SHOWN, _NOTICE_LETTERS = 6, 100
 
 
 class ParameterRow(QWidget):
@@ -34,7 +44,7 @@ class ParameterRow(QWidget):
         self.slider.setRange(0, _STEPS)
         self.slider.setSingleStep(2)
         self.slider.setPageStep(_STEPS // 10)
-        self.box.setFixedWidth(self.fontMetrics().horizontalAdvance("0.000e+000"))
+        self.box.setFixedWidth(self.fontMetrics().horizontalAdvance("-0.0000e+000"))
         for control in (self.slider, self.box):
             control.setAccessibleName(dial.name)
         self.setLayout(row((self.slider, 1), self.box))
@@ -45,6 +55,7 @@ class ParameterRow(QWidget):
     def follow(self) -> None:
         value = self._feature.query[self.dial.name]
         self.box.setText(f"{value:.5g}")
+        self.box.setCursorPosition(0)
         # Values are rounded, and a handle that jumped to the rounded one would stick there.
         if self.dial.value(self.slider.value() / _STEPS) != value:
             with QSignalBlocker(self.slider):
@@ -96,8 +107,13 @@ class QueryControls(QWidget):
         self._dials: list[Dial] = []
         self._grid = QGridLayout()
         self._grid.setVerticalSpacing(3)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._scroll = QScrollArea(widgetResizable=True)
+        self._scroll.setFrameShape(QScrollArea.Shape.NoFrame)
+        self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._scroll.setWidget(holder(self._grid))
         top = row((self.model, 1), self.fit, self.save)
-        self.setLayout(column(top, self._grid, self.from_run, self.notice))
+        self.setLayout(column(top, self._scroll, self.from_run, self.notice))
         self.setFixedWidth(WIDTH)
 
     def follow(self) -> None:
@@ -122,7 +138,8 @@ class QueryControls(QWidget):
         elif warnings := space.warnings(feature.query):
             outside = space.outside(feature.query)
             short = f"Extrapolating: {', '.join(outside)} outside the training range."
-            self.notice.say(warnings[0] if len(outside) < 2 else short, "warning")
+            brief = len(outside) < 2 and len(warnings[0]) < _NOTICE_LETTERS
+            self.notice.say(warnings[0] if brief or not outside else short, "warning")
         elif run := feature.matching_run():
             seen = (
                 "The model has seen it." if run.split == "train" else "The model has not seen it."
@@ -139,10 +156,14 @@ class QueryControls(QWidget):
         self._dials = self.feature.dials
         self.rows = {dial.name: ParameterRow(self.feature, dial) for dial in self._dials}
         for number, (name, each) in enumerate(self.rows.items()):
-            label = Label(name)
-            label.setMaximumWidth(WIDTH // 3)
+            short = self.fontMetrics().elidedText(name, Qt.TextElideMode.ElideMiddle, WIDTH // 4)
+            label = Label(short)
+            label.setToolTip(plain_tip(name))
             self._grid.addWidget(label, number, 0)
             self._grid.addWidget(each, number, 1)
+            each.ensurePolished()
+        heights = [each.sizeHint().height() + 3 for each in self.rows.values()]
+        self._scroll.setFixedHeight(sum(heights[:_ROWS_SHOWN]))
 
     def _choose(self, choice: Chosen) -> None:
         self.feature.choose(choice[0], choice[1] or self.feature.angle)

@@ -31,7 +31,7 @@ KINDS = {
     "three runs": "filter",
     "no parameters": "filter",
     "repeats": "filter",
-    "two parameters": "filter",
+    "two parameters": None,
     "own lengths": "ridge",
     "two runs": "ridge",
     "steady": "ridge",
@@ -54,7 +54,7 @@ def rms(estimate, run, rows=slice(None), frames=slice(None)):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_shape_of_data_is_estimated_saved_and_streamed(kind, tmp_path):
     study, model, run, readings = case(kind, noise=0.3)
-    assert model.method.name == KINDS[kind]
+    assert KINDS[kind] in (model.method.name, None)
     assert gain(study, model) < 0.3
 
     untouched = readings.copy()
@@ -82,6 +82,13 @@ def test_runs_that_start_at_different_times_or_stop_early_still_get_the_filter()
     model, run = study.fit_live(triplet(study, noise=0)), study.dataset.split("test")[0]
     assert model.method.name == "filter" and "1 of 10" in study.notes[0]
     assert rms(model.estimate(run.times, study.readings(run, model.sensors)), run) < 0.8
+
+
+def test_with_several_parameters_the_better_method_is_taken():
+    chosen = study_of("two parameters")
+    both = [SensorStudy(chosen.reduction, method=method) for method in ("filter", "ridge")]
+    gains = [gain(study, study.fit_live(triplet(study))) for study in (chosen, *both)]
+    assert gains[0] == pytest.approx(min(gains[1:])) and max(gains) < 0.4
 
 
 def test_test_runs_never_reach_a_model():

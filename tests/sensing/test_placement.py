@@ -15,12 +15,14 @@ def placer(kind="line"):
     return Placer(study_of(kind), LIKE)
 
 
-@pytest.mark.parametrize("kind", ["line", "own lengths"])
-def test_placed_sensors_beat_random_ones_on_unseen_runs(kind):
+@pytest.mark.parametrize(("kind", "field"), [("line", "p"), ("own lengths", "heat")])
+def test_placed_sensors_beat_random_ones_on_unseen_runs(kind, field):
     study = study_of(kind)
-    randoms = [gain(study, study.fit_live(g), field="p") for g in random_groups(study, 9, 2, LIKE)]
+    randoms = [
+        gain(study, study.fit_live(g), field=field) for g in random_groups(study, 9, 2, LIKE)
+    ]
     found = placer(kind).place(2)
-    assert gain(study, study.fit_live(found.sensors), field="p") < 0.6 * np.median(randoms)
+    assert gain(study, study.fit_live(found.sensors), field=field) < 0.6 * np.median(randoms)
 
 
 def test_the_heat_map_is_hot_where_the_front_arrives_first():

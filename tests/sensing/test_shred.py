@@ -149,8 +149,11 @@ def test_an_ensemble_grows_member_by_member_and_averages_them(kind, tmp_path):
     run = study.dataset.split("test")[0]
     save_model(ensemble, tmp_path / "ensemble.h5")
     readings = study.readings(run, ensemble.sensors)
-    estimate = load_model(tmp_path / "ensemble.h5").estimate(run.times, readings, on_clock=True)
-    frames = [study.estimate(member, run).frame("flow", 30) for member in ensemble.members]
+    estimate = load_model(tmp_path / "ensemble.h5").estimate(run.times, readings)
+    frames = [
+        member.estimate(run.times, study.readings(run, member.sensors)).frame("flow", 30)
+        for member in ensemble.members
+    ]
     saved = estimate.to_run()
     np.testing.assert_allclose(saved.frame("flow", 30), np.mean(frames, axis=0), atol=1e-5)
     np.testing.assert_allclose(saved.std["flow"][30:31][0], np.std(frames, 0, ddof=1), atol=1e-5)

@@ -8,6 +8,7 @@ import numpy as np
 from modescope.core.arrays import Array
 from modescope.core.models.sensing.belief import Method
 from modescope.core.models.sensing.estimate import Z_90, cell_deviation
+from modescope.core.models.sensing.live import LiveFitter
 from modescope.core.models.sensing.model import SensorModel
 from modescope.core.models.sensing.probes import Probes
 from modescope.core.models.sensing.tracks import Tracks
@@ -20,17 +21,17 @@ _LOGS, _FRAMES, _MAX_ROWS = 48, 480, 600
 _SCALES = 0.4, 8.0
 
 
-def left_out(study: "SensorStudy", probes: Probes) -> list[tuple[Method, Tracks]]:
+def left_out(whole: LiveFitter, probes: Probes) -> list[tuple[Method, Tracks]]:
     """The live method fitted without each fold of the training runs, and that fold."""
-    return [(fitter.fit(probes), tracks) for fitter, tracks in study.folds]
+    return [(fitter.fit(probes), tracks) for fitter, tracks in whole.folds]
 
 
-def cross_validate(study: "SensorStudy", probes: Probes, logs: int = 12) -> Array:
+def cross_validate(fitter: LiveFitter, probes: Probes, logs: int = 12) -> Array:
     """(fields,) the live estimator's mean relative error on training runs left out, with noise."""
     errors = []
-    for method, tracks, rows, readings in _logs(left_out(study, probes), probes, logs):
+    for method, tracks, rows, readings in _logs(left_out(fitter, probes), probes, logs):
         states = method.follow({}, True).feed(tracks.times[rows], readings).states
-        errors.append(tracks.errors(rows, states, study.space.columns).mean(axis=0))
+        errors.append(tracks.errors(rows, states, fitter.columns).mean(axis=0))
     return np.asarray(np.mean(errors, axis=0))
 
 
@@ -51,7 +52,7 @@ def _std_scales(study: "SensorStudy", probes: Probes, model: SensorModel) -> dic
     if model.network is not None and study.fitter.family is None:
         logs = list(_logs([(model.method, study.course().split[1])], probes, _LOGS))
     else:
-        logs = list(_logs(left_out(study, probes), probes, _LOGS // 2))
+        logs = list(_logs(left_out(study.fitter, probes), probes, _LOGS // 2))
         if study.validation is not None:
             # These lie as far from the training runs as a new run does; left-out runs, further.
             share = min(_LOGS // 2, 8 * len(study.validation))

@@ -61,12 +61,7 @@ class Ensemble:
         return self.members[0].fields
 
     def estimate(
-        self,
-        times: ArrayLike,
-        readings: ArrayLike,
-        parameters: Mapping[str, float] | None = None,
-        *,
-        on_clock: bool = False,
+        self, times: ArrayLike, readings: ArrayLike, parameters: Mapping[str, float] | None = None
     ) -> "EnsembleEstimate":
         """As `SensorModel.estimate`, with a column of `readings` for each of `sensors`."""
         values = np.asarray(readings, float)
@@ -76,7 +71,7 @@ class Ensemble:
             )
         edges = pairwise(accumulate((len(member.sensors) for member in self.members), initial=0))
         estimates = [
-            member.estimate(times, values[:, start:stop], parameters, on_clock=on_clock)
+            member.estimate(times, values[:, start:stop], parameters)
             for member, (start, stop) in zip(self.members, edges, strict=True)
         ]
         return EnsembleEstimate(self, tuple(estimates))

@@ -147,17 +147,12 @@ class Estimate:
         return series
 
 
-@dataclass(frozen=True, eq=False)
 class Expanded:
     """Frames that are expanded a block at a time, which reads the modes once for all."""
 
-    space: Space
-    name: str
-    coefficients: Array
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.coefficients), *self.space.shape(self.name))
+    def __init__(self, space: Space, name: str, coefficients: Array) -> None:
+        self.shape = (len(coefficients), *space.shape(name))
+        self.space, self.name, self.coefficients = space, name, coefficients
 
     def __getitem__(self, frames: slice, /) -> Array:
         return self.space.expand(self.name, self.coefficients[frames])

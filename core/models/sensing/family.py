@@ -39,6 +39,7 @@ class Family:
     parameters: (G, P). log_prior: (G,). beyond: (G,) members outside the range of the runs.
     residuals: (T, R, K) what interpolation gets wrong at R runs that are left out in turn.
     doubt: (G, R) how much of each squared residual to expect in each member.
+    neighbours: (G, 2) the nearest members where they fill a box coarsely; on a line, (G, 0).
     elapsed: the clock counts from each run's first frame, not from a time that they share.
     to_anchors, to_residuals: sparse operators that make the same from any quantity known in the
     training frames. They are not saved.
@@ -53,6 +54,7 @@ class Family:
     beyond: Array
     residuals: Array
     doubt: Array
+    neighbours: Array
     elapsed: bool = False
     to_anchors: Any = field(default=None, repr=False)
     to_residuals: Any = field(default=None, repr=False)
@@ -84,6 +86,11 @@ class Family:
         weights = np.zeros((len(members), len(self.mixing)), np.float32)
         weights[np.arange(len(members)), members] = 1
         return np.hstack([self.mix(name, weights, position) for name in self.anchors])
+
+    @property
+    def coarse(self) -> bool:
+        """Whether the members are too far apart to stand for the runs between them."""
+        return bool(self.neighbours.size)
 
     @cached_property
     def step(self) -> float:
@@ -120,6 +127,7 @@ class Family:
             plan.beyond,
             residuals,
             plan.doubt.astype(np.float32),
+            plan.neighbours,
             elapsed,
             # Readings take the cubic on the even axis, where there is a choice.
             *(operators[:2][-1] for operators in (plan.to_anchors, plan.to_residuals)),
@@ -147,6 +155,7 @@ class _Plan:
     prior: Array
     beyond: Array
     doubt: Array
+    neighbours: Array
 
 
 @dataclass(frozen=True)
@@ -229,6 +238,7 @@ def _along_a_line(
         (density + density.mean()) * np.where(beyond, _PRIOR_BEYOND, 1),
         beyond,
         near * _remoteness(members[:, None], nodes[:, None])[:, tested],
+        np.zeros((len(members), 0), int),
     )
 
 
@@ -280,6 +290,7 @@ def _in_a_box(tracks: Tracks, varying: Array, positions: Array, runs: Array) -> 
         np.where(beyond, _PRIOR_BEYOND, 1),
         beyond,
         near / near.sum(axis=1, keepdims=True) * _remoteness(members, spline.nodes),
+        np.argsort(distances(members, members), axis=1)[:, 1 : 3 if members.shape[1] > 1 else 1],
     )
 
 

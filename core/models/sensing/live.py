@@ -37,6 +37,7 @@ class LiveFitter:
             return TrajectoryFilter.fit(self.family, readings, probes.spans, noise)
         return DelayRidge.fit(self.samples, readings, noise, *self.settings)
 
+    @cached_property
     def folds(self) -> list[tuple["LiveFitter", Tracks]]:
         """The same method without each fold, and the frames of that fold."""
         fold = self.tracks.folds()

@@ -48,8 +48,8 @@ class Placer:
         with one_blas_thread():
             progress(Progress(0, "Leaving runs out"))
             self.judge: Judge
-            if any(fitter.family for fitter, _ in study.folds):
-                self.judge = FilterJudge(study.folds)
+            if study.fitter.family and not study.fitter.family.coarse:
+                self.judge = FilterJudge(study.fitter.folds)
             else:
                 self.judge = RegressionJudge(study.fitter)
             self.candidates = self.allowed[_spread_out(self.sites[self.allowed], _CANDIDATES)]

@@ -64,7 +64,8 @@ class SensorStudy:
     size error bars. Test runs are only ever scored.
 
     method: the live method. "auto" takes the trajectory filter where each training run can be
-    told from the others at the same time, and kernel ridge regression elsewhere.
+    told from the others at the same time, and kernel ridge regression elsewhere. With several
+    parameters, it takes whichever does better on training runs left out.
     """
 
     def __init__(
@@ -240,35 +241,42 @@ class SensorStudy:
 
     def cross_validate(self, sensors: Sequence[Sensor]) -> dict[str, float]:
         """The live estimator's relative errors on training runs left out, with their noise."""
-        errors = calibration.cross_validate(self, self.probes(sensors))
+        errors = calibration.cross_validate(self.fitter, self.probes(sensors))
         return dict(zip(self.space.fields, errors.tolist(), strict=True))
 
-    @cached_property
-    def folds(self) -> list[tuple[LiveFitter, Tracks]]:
-        return self.fitter.folds()
-
     def _choose(self, method: str) -> LiveFitter:
-        tracks, columns = self.training, self.space.columns
         if method not in ("auto", "filter", "ridge"):
             raise ModescopeError(f"There is no method {method!r}. Choose auto, filter or ridge.")
-        for elapsed in () if method == "ridge" else (False, True):
-            shared = (tracks.from_start() if elapsed else tracks).overlapping()
-            if shared is not None and len(shared) >= 3:
-                family = Family.fit(shared, columns, elapsed)
-                if family and (method == "filter" or family.skill(shared, columns) < _COHERENT):
-                    return LiveFitter(shared, columns, family)
-            if np.ptp(tracks.times[tracks.starts[:-1]]) == 0:
-                break
+        found = None if method == "ridge" else self._filter(method == "filter")
+        if found and found.family and (method == "filter" or not found.family.coarse):
+            return found
         if method == "filter":
             raise ModescopeError(
                 f"{self.dataset.source}: the trajectory filter needs three or more training runs "
                 "over the same stretch of time. Use the method ridge."
             )
-        fitter, random = LiveFitter(tracks, columns, None), np.random.default_rng(0)
-        like = self.default_sensor
+        like, random = self.default_sensor, np.random.default_rng(0)
         sites = self.dataset.mesh.sites(self.space.fields[like.field].location)
-        triplets = [
-            [replace(like, position=at) for at in random.choice(sites, 3)] for _ in range(2)
+        trials = [
+            self.probes([replace(like, position=at) for at in random.choice(sites, 3)])
+            for _ in range(3)
         ]
-        fitter.tune([self.probes(triplet) for triplet in triplets])
-        return fitter
+        ridge = LiveFitter(self.training, self.space.columns, None)
+        ridge.tune(trials[:2])
+
+        def error(fitter: LiveFitter) -> float:
+            errors = [calibration.cross_validate(fitter, probes, 2) for probes in trials]
+            return float(np.log(np.add(errors, 1e-6)).mean())
+
+        return min(found, ridge, key=error) if found else ridge
+
+    def _filter(self, insist: bool) -> LiveFitter | None:
+        """The trajectory filter, on the runs' own clock or else on the time since their start."""
+        tracks, columns = self.training, self.space.columns
+        for elapsed in (False, True)[: 1 + bool(np.ptp(tracks.times[tracks.starts[:-1]]))]:
+            shared = (tracks.from_start() if elapsed else tracks).overlapping()
+            if shared is not None and len(shared) >= 3:
+                family = Family.fit(shared, columns, elapsed)
+                if family and (insist or family.skill(shared, columns) < _COHERENT):
+                    return LiveFitter(shared, columns, family)
+        return None

@@ -66,7 +66,11 @@ class TrajectoryFilter:
     def variance(self) -> Array:
         """(T, S, G) the squared interpolation errors to expect in `expected`."""
         squares = smooth(self.residuals.transpose(1, 0, 2) ** 2, 3)
-        return np.asarray(squares @ self.family.doubt.T)
+        variance: Array = squares @ self.family.doubt.T
+        # A member stands for all runs up to half-way to its neighbours.
+        for neighbour in self.family.neighbours.T:
+            variance += 0.3 * (self.expected[..., neighbour] - self.expected) ** 2
+        return variance
 
     @cached_property
     def timing_variance(self) -> Array:

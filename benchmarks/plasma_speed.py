@@ -19,8 +19,8 @@ from typing import Any
 
 from measuring import CLI, WORK, measure
 
-from modescope.core import Reduction, load_model, open_dataset, write_dataset
-from modescope.core.models.parametric.mlp import PAPER_RANK, paper_samples, train_on
+from modescope.core import load_model, open_dataset, write_dataset
+from modescope.core.models.parametric.mlp import PAPER_RANK, paper_bases, train_on
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -49,14 +49,13 @@ def time_models(source: str, scratch: Path) -> None:
     )
     parameters = dataset.split("test")[0].parameters
     query = [part for name, value in parameters.items() for part in ("--param", f"{name}={value}")]
-    for kind in ("h5", "vtk"):
-        done = measure(CLI, "export", path, *query, "--format", kind, "-o", scratch / kind)
-        print(f"export as {kind}, from launch to exit: {done.seconds:.2f} s")
+    for kind, name in (("h5", "state.h5"), ("vtk", "state.vts")):
+        command = CLI, "export", path, *query, "--format", kind, "--overwrite", "-o", scratch / name
+        each = sorted(measure(*command).seconds for _ in range(3))
+        print(f"export as {kind}, from launch to exit:", *(f"{s:.2f} s" for s in each))
 
     start = time.perf_counter()
-    reduction = Reduction.fit(
-        paper_samples(dataset, dataset.split("train"), None), PAPER_RANK, centre=False
-    )
+    reduction = paper_bases(dataset, None, PAPER_RANK)
     reduced = time.perf_counter()
     network = train_on(reduction, PAPER_RANK)
     trained = time.perf_counter()

@@ -40,6 +40,9 @@ ANGLES: tuple[Angle, ...] = ("sine", "sine-cosine")
 PAPER_RANK = 10
 PAPER_RECIPE = Recipe()
 _PAPER_SAMPLES_PER_RUN = 80
+# Turbulence has a flat spectrum, on which iterating for ten modes takes twice as long as the direct
+# method that POD uses for this many.
+_QUICKEST_RANK = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,10 +133,18 @@ def fit_mlp(
 
     `angle="sine"` is the paper's input, which cannot tell phi from pi - phi; "sine-cosine" can.
     """
-    ParameterSpace.of(dataset)
-    samples = paper_samples(dataset, dataset.split("train"), fields)
-    reduction = Reduction.fit(samples, rank, centre=False, progress=stage(progress, 0, 0.4))
+    reduction = paper_bases(dataset, fields, rank, stage(progress, 0, 0.4))
     return train_on(reduction, rank, angle, recipe, seed, stage(progress, 0.4, 1))
+
+
+def paper_bases(
+    dataset: Dataset, fields: Sequence[str] | None, rank: int, progress: Report = ignore
+) -> Reduction:
+    """The uncentred bases of the training runs, with `rank` modes or more."""
+    ParameterSpace.of(dataset)  # Refuses a scan that scans nothing, before the long work.
+    samples = paper_samples(dataset, dataset.split("train"), fields)
+    rank = max(rank, _QUICKEST_RANK) if dataset.mesh.toroidal else rank
+    return Reduction.fit(samples, rank, centre=False, progress=progress)
 
 
 def paper_samples(dataset: Dataset, runs: Sequence[Run], fields: Sequence[str] | None) -> Dataset:

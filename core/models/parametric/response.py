@@ -6,7 +6,7 @@ process finds the query, and calibrated so that it foretells the size of those s
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -112,6 +112,7 @@ class Response:
     expansion: Expansion
     kernels: Kernels
     size_kernels: Kernels | None = None
+    _: KW_ONLY
     locality: float = 0.0
     calibration: float = 1.0
     validation: Validation = field(default_factory=lambda: Validation(0.0, np.zeros(1), 0.0))
@@ -255,8 +256,8 @@ class Response:
             Expansion.from_tree(tree["expansion"]),
             Kernels.from_tree(tree["kernels"]),
             tree["size_kernels"] and Kernels.from_tree(tree["size_kernels"]),
-            tree["locality"],
-            tree["calibration"],
+            locality=tree["locality"],
+            calibration=tree["calibration"],
             validation=Validation(**tree["validation"]),
         )
 

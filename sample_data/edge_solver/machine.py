@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modescope.core.data.mesh import Mesh
+from modescope.core.errors import ModescopeError
 
 PLANES = 8
+MOST_CELLS = 2**16  # stencils number them in 16 bits
 Array = NDArray[np.float64]
 
 
@@ -42,8 +44,8 @@ class Coefficients(NamedTuple):
 class Machine:
     """A box of square cells in (R, Z), on PLANES planes. Maps have the shape (cells_r, cells_z)."""
 
-    cells_r: int = 72  # a multiple of 4
-    cells_z: int = 96  # a multiple of 8
+    cells_r: int = 72
+    cells_z: int = 96
     spacing: float = 5.0
     major_radius: float = 500.0
     inboard_width: float = 155.0  # from the inner wall to the plasma current
@@ -56,6 +58,14 @@ class Machine:
     particle_surface: float = 0.65  # psi_n at the peak of the particle source
     heat_surface: float = 0.75  # psi_n within which heat is supplied
     coefficients: Coefficients = field(default_factory=Coefficients)
+
+    def __post_init__(self) -> None:
+        rows, height = self.shape
+        if rows % 4 or height % 8 or min(rows, height) < 8 or rows * height > MOST_CELLS:
+            raise ModescopeError(
+                f"The solver cannot use {rows} x {height} cells. Choose a multiple of 4 in R and "
+                f"of 8 in Z, each 8 or more, and at most {MOST_CELLS:,} in all."
+            )
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -169,8 +169,9 @@ class Plasma:
             raise self._unstable("the fields are no longer finite")
         wave_speed = max(c.alfven_speed, np.sqrt(3 * c.mass_ratio * hottest))
         wave = 2 * wave_speed / self.machine.plane_step
+        mixing = 8 * (c.core_diffusion + c.cross_viscosity) / self.machine.spacing**2
         step = 1 / max(
-            1 / LONGEST_STEP, crossing / COURANT, max(wave, c.sheath_rate) / WAVE_COURANT
+            1 / LONGEST_STEP, crossing / COURANT, max(wave, c.sheath_rate, mixing) / WAVE_COURANT
         )
         if step < SHORTEST_STEP:
             raise self._unstable(f"the flow needs a time step below {SHORTEST_STEP:g}")

@@ -7,7 +7,7 @@ import pytest
 
 from modescope.core.errors import Cancelled, ModescopeError
 from modescope.core.formats.native import write_run
-from modescope.sample_data.edge_solver.machine import PLANES, SAMPLE_MACHINE
+from modescope.sample_data.edge_solver.machine import PLANES, SAMPLE_MACHINE, Machine
 from modescope.sample_data.edge_solver.simulation import Simulation
 
 PARAMETERS = {"nu0": 0.5, "s_n0": 0.3, "s_T0": 0.15}
@@ -123,3 +123,9 @@ def test_without_numba_the_package_imports_and_says_what_to_install():
         [sys.executable, "-c", script], capture_output=True, text=True, check=False
     )
     assert "pip install 'modescope[solver]'" in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("shape", [(70, 96), (72, 100), (0, 8), (320, 240)])
+def test_grids_that_the_kernels_cannot_index_are_refused(shape):
+    with pytest.raises(ModescopeError, match="cannot use"):
+        Machine(*shape)

@@ -90,8 +90,9 @@ def state_grid(
     def attach(name: str, values: Array, location: Location) -> None:
         if mesh.toroidal:
             count = grid.n_cells if location == "cell" else grid.n_points
-            sites = values.shape[1]
-            values = values[np.arange(count // sites) % len(values)].reshape(-1, *values.shape[2:])
+            if (layers := count // values.shape[1]) != len(values):
+                values = values[np.arange(layers) % len(values)]
+            values = values.reshape(-1, *values.shape[2:])
         if values.shape[1:] == (2,):
             values = np.pad(values, ((0, 0), (0, 1)))  # ParaView's vectors have three components.
         (grid.cell_data if location == "cell" else grid.point_data)[name] = values

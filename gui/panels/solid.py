@@ -53,5 +53,6 @@ class SolidPanel(Panel):
         if self.source.value == _TRUTH:
             return state.run, state.view.frame
         if self.source.value == _RANK_K:
-            return reduction and (reduction.truncated(state.run, state.view.k), state.view.frame)
+            view = state.view
+            return (reduction.truncated(state.run, view.k), view.frame) if reduction else None
         return state.sources[self.source.value]()

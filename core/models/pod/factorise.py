@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from modescope.core.arrays import Array
 from modescope.core.errors import ModescopeError
@@ -121,7 +122,7 @@ def from_sample(rows: Array, size: int) -> Array:
 
     The random part lets the iteration find structures that the sample does not touch at all.
     """
-    gram = sum(map_here(lambda cells: _gram(rows[:, cells]), cell_blocks(rows.shape[1])))
+    gram = _wide_gram(rows, rows.dtype)
     _require_finite(np.trace(gram))
     leading = _mix(leading_eigenpairs(gram, min(size, len(rows)))[1], rows)
     leading /= np.sqrt(np.maximum(squared_norms(leading), 1e-60))[:, None].astype(rows.dtype)
@@ -138,8 +139,7 @@ def thin_svd(rows: Array) -> tuple[Array, Array]:
     Rows that are nearly orthogonal, however unequal in length, take the fast route through the
     Cholesky factor of their scaled Gram matrix.
     """
-    parts = cell_blocks(rows.shape[1])
-    gram = sum(map_here(lambda cells: _gram(rows[:, cells].astype(np.float64)), parts))
+    gram = _wide_gram(rows, np.float64)
     lengths = np.sqrt(np.diagonal(gram))
     if lengths.min() > 0:
         cosines = gram / np.outer(lengths, lengths)
@@ -153,6 +153,11 @@ def thin_svd(rows: Array) -> tuple[Array, Array]:
 
 def _gram(rows: Array) -> Array:
     return np.asarray(rows @ rows.T)
+
+
+def _wide_gram(rows: Array, dtype: DTypeLike) -> Array:
+    parts = cell_blocks(rows.shape[1])
+    return np.asarray(sum(map_here(lambda c: _gram(rows[:, c].astype(dtype, copy=False)), parts)))
 
 
 def _mix(mixing: Array, rows: Array) -> Array:

@@ -112,7 +112,7 @@ class Markers(QObject):
             if len(positions):
                 centre.setPos(*positions.mean(axis=0))
         self._maps.markers = [
-            (name, *at) for name, at in zip(names, positions.tolist(), strict=True)
+            (name, x, y) for name, (x, y) in zip(names, positions.tolist(), strict=True)
         ]
 
     def _positions(self) -> Any:
@@ -148,7 +148,7 @@ class Markers(QObject):
             moved = self._start + (to.x(), to.y()) - anchor
             layout.drag(
                 {
-                    i: canvas.to_space(*moved[i], like=s.position)
+                    i: canvas.to_space(moved[i, 0], moved[i, 1], s.position)
                     for i, s in enumerate(layout.sensors)
                 }
             )

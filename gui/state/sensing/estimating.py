@@ -175,7 +175,7 @@ class Estimating(Feature):
             same_columns = sensor_names(layout.shred.model.sensors) == sensor_names(layout.sensors)
             if not layout.why_stale() or (self.preference == "shred" and same_columns):
                 model = layout.shred.model
-            if log and model and model.network and model.network.inputs:
+            if log and (network := layout.shred.model.network) and network.inputs:
                 model = None  # A log does not say what the parameters were.
         off = tuple(i for i, each in enumerate(layout.placed) if not each.on)
         sensors = () if model else layout.sensors

@@ -116,6 +116,14 @@ class Maps:
     markers: Sequence[tuple[str, float, float]] = ()
 
 
+@dataclass(frozen=True)
+class Picture:
+    """A rendered view: `pixels` (rows, columns, 3), coloured by `scale`."""
+
+    pixels: Array
+    scale: Scale
+
+
 def with_units(name: str, units: str) -> str:
     return f"{name} [{units}]" if units else name
 

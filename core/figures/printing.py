@@ -11,6 +11,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.animation import FFMpegWriter, PillowWriter
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
@@ -19,7 +20,16 @@ from matplotlib.ticker import LogFormatter
 from modescope.core.analysis.raster import rasterise
 from modescope.core.arrays import Array
 from modescope.core.errors import ModescopeError
-from modescope.core.figures.charts import SERIES, Chart, Colour, Layer, Maps, with_units
+from modescope.core.figures.charts import (
+    SERIES,
+    Chart,
+    Colour,
+    Layer,
+    Maps,
+    Picture,
+    Scale,
+    with_units,
+)
 from modescope.core.files import PathLike, atomic_output
 from modescope.core.progress import Progress, Report, ignore
 
@@ -30,16 +40,20 @@ _LINES = {"solid": "-", "dashed": "--", "dotted": ":", "points": "o"}
 _lock = threading.Lock()
 
 
-def save_figure(path: PathLike, content: Chart | Maps, overwrite: bool = False) -> None:
+def save_figure(path: PathLike, content: Chart | Maps | Picture, overwrite: bool = False) -> None:
     """Save as .png, .svg or .pdf, or the plotted numbers as .csv, as the name asks."""
     suffix = _checked_suffix(path, (".png", ".svg", ".pdf", ".csv"))
     with atomic_output(path, overwrite) as draft:
         if suffix == ".csv":
+            if isinstance(content, Picture):
+                raise ModescopeError(f"{path}: a picture has no numbers. Export the state instead.")
             _write_columns(draft, _columns(content))
             return
         with _new_figure() as figure:
             if isinstance(content, Chart):
                 _draw_chart(figure, content)
+            elif isinstance(content, Picture):
+                _draw_picture(figure, content)
             else:
                 _draw_maps(figure, content, 2000)
             figure.savefig(draft, bbox_inches="tight")
@@ -91,7 +105,7 @@ def _colour(colour: Colour) -> str:
 
 
 def _draw_chart(figure: Figure, chart: Chart) -> None:
-    figure.set_size_inches(_COLUMN_INCHES, 2.7)
+    figure.set_size_inches(_COLUMN_INCHES, 3.1)
     axes, listed = figure.add_subplot(), {}
     for curve in chart.curves:
         colour = _colour(curve.colour)
@@ -109,7 +123,22 @@ def _draw_chart(figure: Figure, chart: Chart) -> None:
     if chart.x_range:
         axes.set_xlim(chart.x_range)
     if listed:
-        axes.legend(listed.values(), listed, frameon=False, fontsize=7, ncols=1 + len(listed) // 6)
+        # Below the axes, where it can cover no curve.
+        place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2), "ncols": 3}
+        axes.legend(listed.values(), listed, frameon=False, fontsize=7, **place)
+
+
+def _norm(scale: Scale) -> Normalize:
+    return (LogNorm if scale.log else Normalize)(*scale.limits)
+
+
+def _draw_picture(figure: Figure, picture: Picture) -> None:
+    figure.set_size_inches(_COLUMN_INCHES, 3)
+    axes, scale = figure.add_subplot(), picture.scale
+    axes.imshow(picture.pixels, interpolation="none")
+    axes.set_axis_off()
+    colours = ScalarMappable(_norm(scale), scale.colours)
+    figure.colorbar(colours, ax=axes, location="bottom", shrink=0.7, label=_plain(scale.label))
 
 
 def _draw_maps(figure: Figure, maps: Maps, pixels: int) -> Callable[[Sequence[Layer]], None]:
@@ -125,7 +154,7 @@ def _draw_maps(figure: Figure, maps: Maps, pixels: int) -> Callable[[Sequence[La
     panels = figure.subplots(*shape, sharex=True, sharey=True, squeeze=False).ravel()
     images = []
     for axes, layer in zip(panels, maps.layers, strict=True):
-        norm = (LogNorm if layer.scale.log else Normalize)(*layer.scale.limits)
+        norm = _norm(layer.scale)
         image = axes.imshow([[np.nan]], layer.scale.colours, norm, origin="lower")
         image.set(extent=bounds.T.ravel(), interpolation="nearest")
         images.append(image)
@@ -133,14 +162,17 @@ def _draw_maps(figure: Figure, maps: Maps, pixels: int) -> Callable[[Sequence[La
         bar.set_label(_plain(layer.scale.label))
         if layer.scale.log:
             bar.minorformatter = LogFormatter(minor_thresholds=(0, 0))
-        for segments, colour in ((canvas.walls, "black"), (canvas.separatrix, "white")):
-            axes.add_collection(LineCollection(list(segments), colors=colour, lw=0.6), False)
+        separatrix = (canvas.separatrix, "0.25", 1.2), (canvas.separatrix, "white", 0.6)
+        for segments, colour, width in ((canvas.walls, "black", 0.6), *separatrix):
+            axes.add_collection(LineCollection(list(segments), colors=colour, lw=width), False)
         for name, x, y in maps.markers:
             axes.plot(x, y, "o", color="white", mec="black", ms=4)
             box = {"fc": "white", "lw": 0, "pad": 0.5, "alpha": 0.8}
-            axes.annotate(_plain(name), (x, y), (4, 2), textcoords="offset points", bbox=box)
+            axes.annotate(
+                _plain(name), (x, y), (4, 0), textcoords="offset points", va="center", bbox=box
+            )
         across, up = (_plain(with_units(name, canvas.mesh.units)) for name in canvas.axis_names)
-        axes.set(xlabel=across, ylabel=up)
+        axes.set(xlabel=across, ylabel=up, xlim=bounds[:, 0], ylim=bounds[:, 1])
         axes.label_outer()
 
     def update(layers: Sequence[Layer]) -> None:

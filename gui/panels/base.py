@@ -51,8 +51,6 @@ class Panel(QWidget):
     def reset_view(self) -> None:
         for plot in self.findChildren(PlotCard):
             plot.reset_view()
-        for viewer in self.findChildren(Viewer3D):
-            viewer.reset_view()
 
     def release(self) -> None:
         """Called before the panel is dropped."""

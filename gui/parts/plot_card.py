@@ -7,7 +7,7 @@ from typing import Any
 
 import pyqtgraph as pg
 from PySide6.QtCore import QPoint, Qt
-from PySide6.QtGui import QContextMenuEvent, QFont
+from PySide6.QtGui import QContextMenuEvent, QFont, QPixmap
 from PySide6.QtWidgets import QApplication, QFrame, QMenu, QSizePolicy, QToolButton
 
 from modescope.core.progress import Report
@@ -23,6 +23,8 @@ _PICTURES = {".pdf": "PDF for print", ".svg": "SVG drawing", ".png": "PNG image,
 
 class PlotCard(QFrame):
     """`plot` is the pyqtgraph PlotItem, and `view` the widget that holds it."""
+
+    has_numbers = True
 
     def __init__(self, state: State) -> None:
         super().__init__()
@@ -77,6 +79,9 @@ class PlotCard(QFrame):
         """What `save_figure` needs to draw this plot, or None while there is nothing."""
         raise NotImplementedError
 
+    def picture(self) -> QPixmap:
+        return self.grab()
+
     def reset_view(self) -> None:
         raise NotImplementedError
 
@@ -86,10 +91,13 @@ class PlotCard(QFrame):
         entries: dict[str, Callable[[], None]] = {
             "Save figure…": lambda: self._save(_PICTURES),
             "Save numbers…": lambda: self._save({".csv": "CSV table"}),
-            "Copy picture": lambda: QApplication.clipboard().setPixmap(self.grab()),
+            "Copy picture": lambda: QApplication.clipboard().setPixmap(self.picture()),
         }
+        if not self.has_numbers:
+            del entries["Save numbers…"]
+        ready = self.content() is not None
         for text, act in entries.items():
-            menu.addAction(text, act).setEnabled(self.content() is not None)
+            menu.addAction(text, act).setEnabled(ready)
         menu.addAction("Reset view", self.reset_view)
         return menu
 
@@ -107,4 +115,10 @@ class PlotCard(QFrame):
 
             save_figure(path, content, overwrite)
 
-        save(self, self.state, self.title.full_text[:40], kinds, write)
+        save(
+            self,
+            self.state,
+            self.title.full_text[:40] if self.has_numbers else "view",
+            kinds,
+            write,
+        )

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QGuiApplication, QOffscreenSurface, QOpenGLContext
+from PySide6.QtGui import QGuiApplication, QOffscreenSurface, QOpenGLContext, QPixmap
 from PySide6.QtWidgets import QWidget
 
 from modescope.core.analysis.surfaces import Surface, outer_surface
 from modescope.core.data.mesh import Mesh
-from modescope.core.figures.charts import Layer
-from modescope.gui.parts.colours import colour_table
+from modescope.core.figures.charts import Layer, Picture, Scale
+from modescope.gui.parts.colours import ColourBar, colour_table
+from modescope.gui.parts.plot_card import PlotCard
 from modescope.gui.parts.widgets import Label, column
 from modescope.gui.state.state import State
 
@@ -43,6 +44,43 @@ def _prepare(mesh: Mesh) -> Surface:
     return outer_surface(mesh)
 
 
+class _ColourKey(PlotCard):
+    """The colour bar under the view, with the menu that saves both."""
+
+    has_numbers = False
+
+    def __init__(self, viewer: "Viewer3D") -> None:
+        super().__init__(viewer.state)
+        self._viewer = viewer
+        self.scale: Scale | None = None
+        self.bar = ColourBar(self.plot, below=True)
+        self.title.say("Drag to turn, wheel to zoom", "note")
+        for side in ("left", "bottom"):
+            self.plot.hideAxis(side)
+        self.plot.vb.setFixedHeight(0)
+        self.plot.setContentsMargins(120, 0, 120, 0)
+        self.setFixedHeight(88)
+        self.restyle()
+
+    def restyle(self) -> None:
+        super().restyle()
+        self.style_axis(self.bar.axis)
+
+    def content(self) -> Picture | None:
+        if self.scale is None or (plotter := self._viewer.plotter) is None:
+            return None
+        plotter.set_background("white")
+        pixels = np.array(plotter.screenshot())
+        plotter.set_background(self.state.theme.base)
+        return Picture(pixels, self.scale)
+
+    def picture(self) -> QPixmap:
+        return self._viewer.grab()
+
+    def reset_view(self) -> None:
+        self._viewer.reset_view()
+
+
 class Viewer3D(QWidget):
     """Colours the outer surface of the mesh. A layer's values are a frame, with all its planes."""
 
@@ -53,11 +91,13 @@ class Viewer3D(QWidget):
         self.surface: Surface | None = None
         self._layer: Layer | None = None
         self._actor: Any = None
-        self._bar: Any = None
+        self.key = _ColourKey(self)
+        self.key.hide()
         self._look: object = None
         self.notice = Label("Loading the 3-D view…" if opengl_works() else NO_OPENGL, "note", True)
         self.notice.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self._box = column((self.notice, 1))
+        self._box = column((self.notice, 1), self.key)
+        self._box.setSpacing(0)
         self.setLayout(self._box)
         state.theme_changed.connect(self._render)
         if opengl_works():
@@ -76,7 +116,7 @@ class Viewer3D(QWidget):
                 # Before the first paint VTK has no size, and would zoom to NaN.
                 self.plotter.render_window.SetSize(self.width(), self.height())
             self.plotter.view_vector(towards, up)
-            self.plotter.renderer.ResetCameraScreenSpace(0.8)
+            self.plotter.renderer.ResetCameraScreenSpace(1.05 if toroidal else 0.85)
             self.plotter.render()
 
     def release(self) -> None:
@@ -92,7 +132,8 @@ class Viewer3D(QWidget):
         self.plotter = QtInteractor(self, multi_samples=0, auto_update=False)
         self.plotter.setAcceptDrops(False)
         self.notice.hide()
-        self._box.addWidget(self.plotter, 1)
+        self._box.insertWidget(0, self.plotter, 1)
+        self.key.show()
         self._box.activate()
         surface.faces.cell_data["value"] = np.full(len(surface.source), np.nan, np.float32)
         self._actor = self.plotter.add_mesh(
@@ -121,20 +162,7 @@ class Viewer3D(QWidget):
             table.log_scale = scale.log
             self._actor.mapper.scalar_range = scale.limits
             self.plotter.set_background(theme.base)
-            self.plotter.scalar_bars.clear()
-            self.plotter.renderer.RemoveViewProp(self._bar)
-            self._bar = self.plotter.add_scalar_bar(
-                scale.label.replace("$", r"\$").replace("|", r"\|"),
-                mapper=self._actor.mapper,
-                color=theme.ink,
-                fmt="%.4g",
-                title_font_size=14,
-                label_font_size=13,
-                position_x=0.3,
-                width=0.4,
-                height=0.07,
-                render=False,
-            )
-            self._bar.SetVerticalTitleSeparation(10)
+            self.key.bar.set(scale)
+            self.key.scale = scale
             self.plotter.add_axes(color=theme.ink)
         self.plotter.update()

@@ -161,7 +161,7 @@ def test_a_newer_job_supersedes_and_cancel_delivers_nothing(user):
     assert results == ["new"]
 
 
-def test_3d_view_follows_the_frame(user, scan, opengl):
+def test_3d_view_follows_the_frame(user, scan, opengl, tmp_path):
     user.open(scan)
     viewer = user.panel("3-D").viewer
     user.settle()
@@ -171,6 +171,10 @@ def test_3d_view_follows_the_frame(user, scan, opengl):
         user.settle()
         pictures.append(viewer.plotter.screenshot().astype(int))
     assert (abs(pictures[0] - pictures[1]).max(axis=2) > 20).mean() > 0.02
+    with user.saving_to(tmp_path / "view.png"):
+        right_click(user, viewer.key, "Save figure…")
+    user.settle()
+    assert np.ptp(np.array(Image.open(tmp_path / "view.png"))[:300, :, :3], axis=2).max() > 50
 
 
 def test_export_works_without_opengl(user, scan, tmp_path, monkeypatch):

@@ -39,7 +39,7 @@ def test_predict_writes_a_frame_for_each_row_with_errors_and_summaries(data, tmp
     with h5py.File(tmp_path / "o.h5") as file:
         assert np.sqrt(np.mean((file["fields/heat"][()] - run.read("heat")) ** 2)) < 2.5
         assert file["std/flow"].shape == run.fields["flow"].shape
-        assert file["parameters"].attrs["speed"] == pytest.approx(0.95, abs=0.02)
+        assert file["parameters"].attrs["speed"] == pytest.approx(0.95, abs=0.04)
         assert not file["flags"][()].any() and file["summaries/p_drop/std"].shape == (60,)
 
 

@@ -8,7 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torus import TAU, equilibrium, laplacian, torus_mesh, torus_scan
 
-from modescope.core import Dataset, ModescopeError, fit_surrogate, load_model, save_model
+from modescope.core import (
+    Dataset,
+    ModescopeError,
+    fit_surrogate,
+    load_model,
+    open_dataset,
+    save_model,
+)
 from modescope.core.analysis.accuracy import relative_error, separatrix_level
 from modescope.core.models.parametric import donors
 
@@ -146,3 +153,19 @@ def test_donors_keep_to_the_budget_and_stay_on_disk(torus, tmp_path, monkeypatch
 def test_a_state_that_overflows_is_refused(surrogate):
     with pytest.raises(ModescopeError, match="nearer to the training runs"):
         state_of(surrogate, QUERY | {"fuel": -1e9})
+
+
+def test_unseen_runs_of_the_sample_are_predicted_far_better_than_by_the_nearest_run():
+    sample = open_dataset("sample:plasma")
+    model, mesh, errors = fit_surrogate(sample, ["n", "Te"]), sample.mesh, []
+    for run in sample.split("test"):
+        if model.space.inside(run.parameters):
+            mean, planes = run.mean["n"][:], model.predict(run.parameters).frame("n", 0)
+            nearest = sample.run(model.space.runs[model.space.distances(run.parameters).argmin()])
+            guesses = planes.mean(axis=0), nearest.mean["n"][:]
+            errors.append([relative_error(mesh, guess, mean) for guess in guesses])
+            level = separatrix_level(mesh, planes.mean(axis=0), planes.std(axis=0))
+            truth = separatrix_level(mesh, mean, run.fluctuation["n"][:])
+            assert level == pytest.approx(truth, rel=0.2)
+    own, others = np.mean(errors, axis=0)
+    assert own < others / 4

@@ -6,6 +6,7 @@ It presses whatever is visible and enabled, so a new control is covered without 
 """
 
 import argparse
+import ctypes
 import faulthandler
 import gc
 import os
@@ -92,7 +93,13 @@ class Monkey:
             for _ in range(count):
                 (act,) = self.random.choices(list(weights), list(weights.values()))
                 faulthandler.dump_traceback_later(120, exit=True, file=sys.__stderr__)
-                act()
+                try:
+                    act()
+                except RuntimeError as error:
+                    # Data that finish opening take the widget from under the mouse. The
+                    # product's own exceptions never come this way, but through Qt.
+                    if "already deleted" not in str(error):
+                        raise
                 self.done[act.__name__] += 1
                 self.tidy()
                 self.check()
@@ -226,9 +233,12 @@ def main():
             # Memory is compared in the same situation each time: at rest, on the small scan.
             monkey.user.open(sources[0])
             gc.collect()
+            resident = psutil.Process().memory_info().rss
+            ctypes.CDLL(None).malloc_trim(0)  # Tells memory in use from what malloc keeps.
             print(
                 f"{tenth * options.actions // 10} actions, {time.monotonic() - began:.0f} s: "
-                f"{psutil.Process().memory_info().rss / 1e6:.0f} MB resident, "
+                f"{resident / 1e6:.0f} MB resident, "
+                f"{psutil.Process().memory_info().rss / 1e6:.0f} MB in use, "
                 f"{len(QApplication.allWidgets())} widgets, {len(gc.get_objects())} objects",
                 flush=True,
             )

@@ -156,6 +156,8 @@ def fit(
             f"{name} {100 * score.errors.mean('relative'):.2f}% "
             f"({score.errors.mean('physical'):.2g} {model.fields[name].units}".rstrip()
             + f"; {100 * score.baseline.mean('relative'):.1f}% without sensors)"
+            if study.reduction.pods[name].energy_
+            else f"{name} is constant"
             for name, score in study.score(run, estimate).items()
         ]
         print(f"  {run.split} run {run.name}: {', '.join(parts)}", file=sys.stderr)

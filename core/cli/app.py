@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from modescope.core.cli import convert, ensemble, export, fit, info, place, pod, predict, sensing
+from modescope.core.cli import (
+    convert,
+    ensemble,
+    export,
+    fit,
+    info,
+    place,
+    pod,
+    predict,
+    sensing,
+    verify,
+)
 from modescope.core.errors import ModescopeError
 
 app = typer.Typer(
@@ -25,6 +36,7 @@ app.command()(export.export)
 app.command()(place.place)
 app.command()(ensemble.ensemble)
 app.command()(sensing.onnx)
+app.command()(verify.verify)
 
 
 def main(arguments: list[str] | None = None) -> None:

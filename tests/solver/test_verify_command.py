@@ -1,0 +1,27 @@
+import json
+
+import numpy as np
+from helpers import cli
+from test_settling import TIMES, history
+
+from modescope.core import open_dataset, write_run
+from modescope.sample_data.edge_solver import settling
+
+
+def test_both_settling_times_are_printed(monkeypatch):
+    flat, restart = (history(energy=1.0 + (TIMES <= until)) for until in (39, 3))
+    found = settling.Verification({"nu0": 1.0}, flat, settling.Band.around(flat), restart, ("low",))
+    monkeypatch.setattr(settling, "verify_restart", lambda *_, **__: found)
+    result = cli("verify", "state.h5", "--json")
+    figures = json.loads(result.out)
+    np.testing.assert_allclose(
+        [figures[key] for key in ("flat_time", "restart_time", "speedup")], [40, 4, 10]
+    )
+    assert result.err == "Warning: low\n" and "ratio of 10" in cli("verify", "state.h5").out
+
+
+def test_a_state_on_another_mesh_is_refused(tmp_path):
+    channel = open_dataset("sample:channel")
+    write_run(tmp_path / "state.h5", channel.runs[0], channel.mesh)
+    result = cli("verify", tmp_path / "state.h5")
+    assert result.status == 1 and "not on the solver's mesh" in result.err

@@ -71,4 +71,8 @@ def _path_of(source: PathLike) -> Path:
     path = Path(source).expanduser()
     if not path.exists():
         raise ModescopeError(f"{path}: there is no such file or folder. Check the path.")
+    if content := native.fitted_content(path):
+        raise ModescopeError(
+            f"{path} is a fitted {content}, not simulation data. Open the data that it came from."
+        )
     return path

@@ -14,7 +14,10 @@ from modescope.core.errors import ModescopeError
 def export(
     model: ModelFile,
     output: Output,
-    format: Annotated[str, typer.Option(help="h5, vtk, gbs, bout or openfoam.")] = "h5",
+    format: Annotated[
+        str | None,
+        typer.Option(help="h5, vtk, gbs, bout or openfoam [default: vtk for a VTK name, else h5]."),
+    ] = None,
     readings: Readings = None,
     param: Parameters = None,
     template: Annotated[
@@ -41,6 +44,7 @@ def export(
     """Write a predicted state for ParaView, or for a solver to restart from."""
     from modescope.core.formats.export import export_state
 
+    format = format or ("vtk" if output.suffix.lower() in (".vtu", ".vts", ".vtk") else "h5")
     fitted, run = predicted_run(model, readings, param, output, overwrite)
     frame = -1 if time is None else int(abs(run.times - time).argmin())
     first, last = run.times[[0, -1]]

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Location = Literal["cell", "point"]
 VTK_TRIANGLE, VTK_POLYGON, VTK_QUAD = 5, 7, 9
+VTK_SOLIDS = {4: 10, 5: 14, 6: 13, 8: 12}
+"""By corners: tetrahedron, pyramid, wedge and hexahedron."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,9 @@ class Mesh:
         if self.offsets is not None and len(self.offsets) == self.n_cells:
             # VTK's XML files list where cells end, without the leading zero.
             object.__setattr__(self, "offsets", np.concatenate([[0], self.offsets]))
-        if self.volumes.ndim != 1 or len(self.starts) != self.n_cells + 1 or not self.n_cells:
+        if self.volumes.ndim != 1:
+            raise ModescopeError(f"volumes has shape {self.volumes.shape}; it must be (N,).")
+        if len(self.starts) != self.n_cells + 1 or not self.n_cells:
             raise ModescopeError(
                 f"there are {len(self.starts) - 1} cells but {self.volumes.size} volumes."
             )
@@ -117,7 +121,8 @@ class Mesh:
         if self.cell_types is not None:
             return self.cell_types
         corners = np.diff(self.starts)
-        types = np.select([corners == 3, corners == 4], [VTK_TRIANGLE, VTK_QUAD], VTK_POLYGON)
+        known = VTK_SOLIDS if self.dimension == 3 else {3: VTK_TRIANGLE, 4: VTK_QUAD}
+        types = np.select([corners == count for count in known], [*known.values()], VTK_POLYGON)
         return types.astype(np.uint8)
 
     @cached_property

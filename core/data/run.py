@@ -67,7 +67,7 @@ class Run:
             raise ModescopeError(
                 f"{self.path or self.name}: field {name} of run {self.name} holds NaN or infinite "
                 f"values at time {self.times[frames][finite.argmin()]:g}. "
-                "Leave out that run, field or time."
+                "Import or `convert` the data without that run, field or time."
             )
         return values
 

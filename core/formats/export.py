@@ -113,7 +113,9 @@ def export_state(
         if format == "h5":
             write_run(target, run, mesh, overwrite=overwrite, progress=writing)
             return []
-        named = target if target.suffix else target.with_suffix(vtk_suffix(mesh))
+        # The dot in a name such as B0_0.06 starts no ending.
+        has_ending = target.suffix[1:].isalpha() or target.suffix.lower() == ".h5"
+        named = target if has_ending else target.with_name(target.name + vtk_suffix(mesh))
         write_vtk(named, mesh, run, overwrite=overwrite, progress=writing)
         return [] if named == target else [f"Written as {named}: ParaView goes by the ending."]
     if refine != 1 or planes is not None:

@@ -7,12 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from modescope.core.arrays import Array
-from modescope.core.data.mesh import Mesh
+from modescope.core.data.mesh import VTK_SOLIDS, Mesh
 from modescope.core.errors import ModescopeError
 from modescope.core.formats.source import check_size
-
-_VTK_HEXAHEDRON = 12
-_SOLIDS = {4: 10, 5: 14, 6: 13, 8: _VTK_HEXAHEDRON}
 
 
 def edges_between(centres: Array, axis: int = 0) -> Array:
@@ -56,7 +53,7 @@ def box_mesh(path: Path, *coordinates: Array, shape: Sequence[int] = ()) -> Mesh
         np.concatenate([low, low + 1], axis=-1).ravel(),
         np.outer(base.volumes, np.abs(np.diff(edges[2]))).ravel(),
         np.arange(count + 1) * 8,
-        np.full(count, _VTK_HEXAHEDRON, np.uint8),
+        np.full(count, VTK_SOLIDS[8], np.uint8),
         grid_shape=shape,
     )
 
@@ -74,10 +71,10 @@ def cell_mesh(
     check_size(path, count)
     if points.shape[1] == 3 and offsets is None:
         corners = cells.shape[1]
-        if corners not in _SOLIDS:
+        if corners not in VTK_SOLIDS:
             raise ModescopeError(f"{path} holds a curved surface. Give a plane or a volume mesh.")
         offsets = np.arange(count + 1) * corners
-        cells, types = cells.ravel(), np.full(count, _SOLIDS[corners], np.uint8)
+        cells, types = cells.ravel(), np.full(count, VTK_SOLIDS[corners], np.uint8)
     points, cells = points.astype(float), cells.astype(np.int64)
     try:
         bare = Mesh(points, cells, np.ones(count), offsets, types)

@@ -49,6 +49,15 @@ def check_version(file: h5py.File, newest: int) -> int:
     return version
 
 
+def require(group: h5py.Group, *names: str) -> None:
+    """Refuse a sound file that lacks objects, which is not to be taken for a damaged one."""
+    if missing := [name for name in names if name not in group]:
+        raise ModescopeError(
+            f"{group.file.filename} lacks {' and '.join(missing)}, which dataset format 1 needs. "
+            "Add what is missing, or move the file out of the dataset's folder."
+        )
+
+
 def attribute(item: h5py.HLObject, name: str, default: Any = "") -> Any:
     """An attribute as a plain number or text; a list of them is joined by commas."""
     values = [
@@ -76,8 +85,10 @@ class StoredFrames:
     @classmethod
     def of(cls, stored: h5py.Dataset) -> "StoredFrames":
         path = Path(stored.file.filename).resolve()
-        if stored.dtype.kind not in "fiub":
-            raise ModescopeError(f"{path}: {stored.name} must hold real numbers. Write it again.")
+        if not isinstance(stored, h5py.Dataset) or stored.dtype.kind not in "fiub":
+            raise ModescopeError(
+                f"{path}: {stored.name} must be an array of real numbers. Write it again."
+            )
         return cls(path, stored.name, stored.shape, stamp(path))
 
     def __getitem__(self, frames: slice, /) -> Array:

@@ -16,11 +16,13 @@ from modescope.core.data.mesh import Mesh
 from modescope.core.data.run import SPLITS, FieldInfo, Run
 from modescope.core.errors import ModescopeError
 from modescope.core.files import PathLike, atomic_output, check_output, require_disk
+from modescope.core.formats.grids import spanned_axes
 from modescope.core.formats.hdf5 import (
     StoredFrames,
     attribute,
     check_version,
     open_hdf5,
+    require,
     write_frames,
 )
 from modescope.core.parallel import Mapper
@@ -40,6 +42,15 @@ def is_native(path: Path) -> bool:
         return False
     with open_hdf5(path) as file:
         return "format_version" in file.attrs and "fields" in file and "time" in file
+
+
+def fitted_content(path: Path) -> str:
+    """`model` or `basis` if the file is one of those, which hold no simulation; else empty."""
+    if not (path.is_file() and h5py.is_hdf5(path)):
+        return ""
+    with open_hdf5(path) as file:
+        content = attribute(file, "content") if "format_version" in file.attrs else ""
+    return str(content) if content in ("model", "basis") else ""
 
 
 def read_dataset(path: Path, source: str = "") -> Dataset:
@@ -77,11 +88,15 @@ def read_mesh(path: PathLike) -> Mesh:
 
 
 def load_mesh(group: h5py.Group) -> Mesh:
+    require(group, "points", "cells", "volumes")
+    points = group["points"][()]
+    if points.shape[1:] == (3,):
+        points = points[:, spanned_axes(points)]  # VTK gives a plane mesh three coordinates too.
     shape, period = group.attrs.get("grid_shape"), attribute(group, "period", None)
     optional: dict[str, Any] = {k: group[k][()] for k in _OPTIONAL_MESH_ARRAYS if k in group}
     try:
         return Mesh(
-            group["points"][()],
+            points,
             group["cells"][()].astype(np.int64),
             group["volumes"][()],
             boundaries={name: cells[()] for name, cells in group.get("boundaries", {}).items()},
@@ -110,6 +125,7 @@ def read_run(path: PathLike) -> Run:
     path = Path(path)
     with open_hdf5(path, "run file") as file:
         check_version(file, FORMAT_VERSION)
+        require(file, "time", "fields")
 
         def arrays(group: str) -> dict[str, Frames]:
             return {name: StoredFrames.of(item) for name, item in file.get(group, {}).items()}
@@ -117,16 +133,12 @@ def read_run(path: PathLike) -> Run:
         split: Any = str(attribute(file, "split")).strip().lower() or None
         if split not in (*SPLITS, None):
             raise ModescopeError(f"{path}: the split {split!r} must be one of {', '.join(SPLITS)}.")
-        described = {
-            name: {key: attribute(item, key) for key in _FIELD_ATTRIBUTES if key in item.attrs}
-            for name, item in file["fields"].items()
-        }
         return Run(
             name=path.stem,
             parameters=_read_parameters(file),
             times=np.atleast_1d(file["time"][()]).astype(float),
             fields=arrays("fields"),
-            info={name: FieldInfo(**described[name]) for name in described},
+            info={name: _read_info(item) for name, item in file["fields"].items()},
             split=split,
             std=arrays("std"),
             mean=arrays("mean"),
@@ -139,6 +151,17 @@ def read_run(path: PathLike) -> Run:
             path=path.resolve(),
             time_units=attribute(file["time"], "units"),
         )
+
+
+def _read_info(field: h5py.Dataset) -> FieldInfo:
+    described: dict[str, Any] = {key: str(attribute(field, key)) for key in _FIELD_ATTRIBUTES}
+    location = described["location"].strip().lower().removesuffix("s") or "cell"
+    if location not in ("cell", "point"):
+        raise ModescopeError(
+            f"{field.file.filename}: {field.name} has the location {described['location']!r}. "
+            "Make it cell or point."
+        )
+    return FieldInfo(**described | {"location": location})
 
 
 def _read_parameters(file: h5py.File) -> dict[str, float]:

@@ -142,9 +142,9 @@ def write_vtk(
     """Write one frame as .vtu, .vtk or (a structured torus) .vts, as the name asks."""
     suffix = Path(path).suffix.lower()
     if suffix not in (".vtu", ".vtk", vtk_suffix(mesh)):
-        raise ModescopeError(
-            f"{path}: ParaView goes by the name's ending. End it with {vtk_suffix(mesh)}."
-        )
+        cause = "only a structured torus goes in a .vts file"
+        cause = cause if suffix == ".vts" else "ParaView goes by the name's ending"
+        raise ModescopeError(f"{path}: {cause}. End it with {vtk_suffix(mesh)}.")
     progress(Progress(0, "Building the grid"))
     grid = state_grid(mesh, run, frame, structured=suffix != ".vtu")
     progress(Progress(0.4, "Writing"))

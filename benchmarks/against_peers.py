@@ -7,6 +7,8 @@ process. With the channel's data, SHRED is run beside PySHRED too.
 """
 
 import argparse
+import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -66,15 +68,38 @@ def compare_pod(python: Path, ranks: list[int], decay: float, peers: list[str]) 
             )
 
 
+def compare_shred(python: Path, channel: Path, triplets: Path, count: int) -> None:
+    """Each on one thread, with the same splits and the first `count` triplets."""
+    print(f"\nSHRED on {channel}, {count} triplets")
+    inputs = channel, triplets, "--count", count
+    peer = measure(python, HERE / "peers/pyshred_fit.py", *inputs)
+    fits = [json.loads(line) for line in peer.out.splitlines() if line.startswith("{")]
+    seconds = float(np.median([fit["cpu_seconds"] for fit in fits]))
+    print(*(fit["errors"] for fit in fits), sep="\n")
+    print(f"PySHRED: {seconds:.1f} s a fit, {peer.gigabytes:.2f} GB\n")
+    ours = measure(sys.executable, HERE / "sensors.py", *inputs, "shred")
+    print(f"{ours.out}Modescope: {ours.gigabytes:.2f} GB")
+    for line in ours.out.splitlines():
+        if timed := re.search(r"([\d.]+) s\b", line):
+            print(f"PySHRED takes {seconds / float(timed[1]):.1f} times the {timed[0]}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ranks", type=int, nargs="*", default=[200, 20])
     parser.add_argument("--decay", type=float, default=0.8, help="of the singular values")
     parser.add_argument("--peers", nargs="*", default=POD_PEERS, choices=POD_PEERS)
+    parser.add_argument("--channel", type=Path, help="the channel scan at full size")
+    parser.add_argument("--triplets", type=Path, help="rows of x1, y1, x2, y2, x3, y3")
+    parser.add_argument("--count", type=int, default=5, help="of triplets to fit")
     options = parser.parse_args()
     WORK.mkdir(exist_ok=True)
     python = environment(WORK / "pod-peers", "scikit-learn", "pymor", "modulo_vki")
     compare_pod(python, options.ranks, options.decay, options.peers)
+    if options.channel and options.triplets:
+        packages = "torch==2.13.0", "setuptools<81", "pyshred==1.1.0", "h5py"
+        python = environment(WORK / "shred-peers", *packages)
+        compare_shred(python, options.channel, options.triplets, options.count)
 
 
 if __name__ == "__main__":

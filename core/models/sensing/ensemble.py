@@ -130,11 +130,6 @@ class EnsembleEstimate:
         """(n,) or (n, components): the volume average of the mean field."""
         return self.members[0].model.space.means(name, self.coefficients[name])
 
-    def means_std(self, name: str) -> Array:
-        """The standard deviation of that between the members."""
-        means = [member.means(name) for member in self.members]
-        return np.asarray(np.std(means, axis=0, ddof=min(1, len(means) - 1)))
-
     @cached_property
     def flags(self) -> tuple[Flag, ...]:
         """The members' flags, with sensors numbered as in the ensemble."""

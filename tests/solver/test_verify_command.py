@@ -2,14 +2,20 @@ import json
 
 import numpy as np
 from helpers import cli
-from test_settling import TIMES, history
 
 from modescope.core import open_dataset, write_run
 from modescope.sample_data.edge_solver import settling
+from modescope.sample_data.edge_solver.history import INTERVAL, History
+
+
+def settles_after(time):
+    times = np.arange(0, 200, INTERVAL)
+    one, profile = np.ones_like(times), np.ones((len(times), 3))
+    return History(times, profile[0], profile, profile, one, one + (times <= time), one)
 
 
 def test_both_settling_times_are_printed(monkeypatch):
-    flat, restart = (history(energy=1.0 + (TIMES <= until)) for until in (39, 3))
+    flat, restart = settles_after(39), settles_after(3)
     found = settling.Verification({"nu0": 1.0}, flat, settling.Band.around(flat), restart, ("low",))
     monkeypatch.setattr(settling, "verify_restart", lambda *_, **__: found)
     result = cli("verify", "state.h5", "--json")

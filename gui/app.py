@@ -42,13 +42,14 @@ def start(*sources: str) -> tuple["QApplication", "MainWindow"]:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # The GUI thread gives up the interpreter at most Qt calls, and must get it back soon.
     sys.setswitchinterval(0.0002)
-    gc.disable()
+    gc.disable()  # Until the Collector takes over.
 
-    from PySide6.QtCore import Qt, QTimer
+    from PySide6.QtCore import Qt
     from PySide6.QtGui import QSurfaceFormat
     from PySide6.QtWidgets import QApplication
 
     from modescope.gui.jobs import explain
+    from modescope.gui.memory import Collector
     from modescope.gui.window import MainWindow
 
     surface = QSurfaceFormat()
@@ -73,26 +74,5 @@ def start(*sources: str) -> tuple["QApplication", "MainWindow"]:
     window.show()
     if sources:
         window.open(*sources)
-    gc.freeze()
-    collector = QTimer(window, interval=500)
-    collector.timeout.connect(_Collector())
-    collector.start()
+    Collector(window.state)
     return application, window
-
-
-class _Collector:
-    """Garbage collection on the GUI thread, since a worker that frees a widget crashes Qt.
-
-    Newly imported libraries are frozen: looking through torch again would take 100 ms each time.
-    """
-
-    def __init__(self) -> None:
-        self._modules, self._ticks = len(sys.modules), 0
-
-    def __call__(self) -> None:
-        self._ticks += 1
-        if len(sys.modules) > self._modules + 100:
-            self._modules = len(sys.modules)
-            gc.freeze()
-        else:
-            gc.collect(1 if self._ticks % 20 else 2)

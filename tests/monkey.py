@@ -6,9 +6,7 @@ It presses whatever is visible and enabled, so a new control is covered without 
 """
 
 import argparse
-import ctypes
 import faulthandler
-import gc
 import os
 import random
 import sys
@@ -111,7 +109,9 @@ class Monkey:
         return self.random.choice(shown) if shown else None
 
     def point_in(self, widget):
-        return QPoint(self.random.randrange(widget.width()), self.random.randrange(widget.height()))
+        return QPoint(
+            self.random.randint(0, widget.width()), self.random.randint(0, widget.height())
+        )
 
     def restart(self):
         if self.user:
@@ -213,6 +213,7 @@ class Monkey:
 
 def main():
     from modescope.gui.app import start
+    from modescope.gui.memory import Collector
     from modescope.gui.window import MainWindow
 
     parser = argparse.ArgumentParser(description=__doc__)
@@ -224,22 +225,25 @@ def main():
         write_dataset(Path(scratch, "waves"), wave_scan())
         _, first = start()
         first.hide()
+
+        def make_window():
+            Collector((window := MainWindow()).state)
+            return window
+
         sources = [Path(scratch, "waves"), "sample:channel", "sample:plasma"]
-        monkey, began = Monkey(MainWindow, sources, Path(scratch), options.seed), time.monotonic()
+        monkey, began = Monkey(make_window, sources, Path(scratch), options.seed), time.monotonic()
         report = sys.excepthook
         sys.excepthook = lambda *error: (monkey.problems.append(repr(error[1])), report(*error))
         for tenth in range(1, 11):
             monkey.run(options.actions // 10)
             # Memory is compared in the same situation each time: at rest, on the small scan.
-            monkey.user.open(sources[0])
-            gc.collect()
-            resident = psutil.Process().memory_info().rss
-            ctypes.CDLL(None).malloc_trim(0)  # Tells memory in use from what malloc keeps.
+            for _ in range(2):
+                monkey.user.open(sources[0])
+                monkey.user.pump(0.7)
             print(
                 f"{tenth * options.actions // 10} actions, {time.monotonic() - began:.0f} s: "
-                f"{resident / 1e6:.0f} MB resident, "
-                f"{psutil.Process().memory_info().rss / 1e6:.0f} MB in use, "
-                f"{len(QApplication.allWidgets())} widgets, {len(gc.get_objects())} objects",
+                f"{psutil.Process().memory_info().rss / 1e6:.0f} MB resident, "
+                f"{len(sys.modules)} modules loaded",
                 flush=True,
             )
         monkey.user.close()

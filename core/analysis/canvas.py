@@ -96,4 +96,7 @@ def scalar_part(values: Array, components: int, component: int | None) -> Array:
         return values
     if component is not None:
         return values[..., component]
-    return np.asarray(np.sqrt(sum(values[..., i] ** 2 for i in range(components))))
+    with np.errstate(over="ignore"):
+        length = np.sqrt(sum(values[..., i] ** 2 for i in range(components)))
+    # The square of a particle flux in SI units overflows single precision; hypot is safe but slow.
+    return np.asarray(np.hypot.reduce(values, -1, initial=0) if np.isinf(length).any() else length)

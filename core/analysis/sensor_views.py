@@ -94,7 +94,7 @@ def first_sensors(study: SensorStudy, count: int = 3) -> tuple[Sensor, ...]:
     """
     name, mesh = study.default_field, study.dataset.mesh
     info, pod = study.space.fields[name], study.space.pods[name]
-    spread = (pod.singular_values_[:20, None] * pod.modes_[:20]) ** 2
+    spread = np.square(pod.singular_values_[:20, None] * pod.modes_[:20], dtype=float)
     variance = spread.sum(axis=0).reshape(-1, max(1, info.components))[:, 0]
     sites = mesh.sites(info.location)
     share = (sites - mesh.bounds[0]) / np.ptp(mesh.bounds, axis=0)

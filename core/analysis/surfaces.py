@@ -40,8 +40,9 @@ def outer_surface(mesh: Mesh) -> Surface:
         return Surface(skin, source)
     edges, cells = mesh.outline
     segments = mesh.points[edges]
-    if mesh.psi_n is not None and len((separatrix := level_lines(mesh, mesh.psi_n, 1.0))[1]):
-        segments, cells = separatrix
+    if mesh.toroidal and mesh.psi_n is not None:
+        separatrix = level_lines(mesh, mesh.psi_n, 1.0)
+        segments, cells = separatrix if len(separatrix[1]) else (segments, cells)
     ends = segments.reshape(-1, 2)
     if mesh.phi is None:
         depths = np.array([0, np.ptp(mesh.bounds, axis=0).min()])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.spatial import Delaunay
 
 from modescope.core import Mesh, Run
-from modescope.core.analysis.canvas import Canvas
+from modescope.core.analysis.canvas import Canvas, scalar_part
 from modescope.core.analysis.contours import level_lines
 from modescope.core.analysis.raster import rasterise
 from modescope.core.analysis.surfaces import outer_surface
@@ -76,3 +76,13 @@ def test_plane_state_has_three_component_vectors(tmp_path):
     write_vtk(tmp_path / "state.vtu", scan.mesh, scan.runs[0], frame=3)
     flow = pyvista.read(tmp_path / "state.vtu")["flow"]
     assert np.array_equal(flow[:, :2], scan.runs[0].frame("flow", 3)) and not flow[:, 2].any()
+
+
+def test_the_length_of_a_huge_vector():
+    flux = np.array([[3e22, -4e22]], np.float32)
+    np.testing.assert_allclose(scalar_part(flux, 2, None), [5e22], rtol=1e-6)
+
+
+def test_one_poloidal_plane_is_a_closed_slab():
+    surface = outer_surface(replace(torus(), phi=None))
+    assert surface.faces.clean().n_open_edges == 0

@@ -1,10 +1,22 @@
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
+from helpers import wave_scan
 from sensing.scans import gain, study_of, triplet
 
-from modescope.core import Cancelled, ModescopeError, export_onnx, load_model, save_model
+from modescope.core import (
+    Cancelled,
+    Dataset,
+    ModescopeError,
+    Reduction,
+    Sensor,
+    SensorStudy,
+    export_onnx,
+    load_model,
+    save_model,
+)
 from modescope.core.models.sensing import shred
 from modescope.core.models.sensing.ensemble import fit_ensemble, random_groups, rank_members
 from modescope.core.models.sensing.network import Encoding, Network
@@ -178,3 +190,26 @@ def test_an_ensemble_trains_on_a_dask_cluster_as_it_does_here():
         there = fit_ensemble(study, groups, mapper=mapper).members[1].network
     here = fit_ensemble(study, groups).members[1].network
     np.testing.assert_allclose(there.decoder[0][0], here.decoder[0][0], atol=1e-4)
+
+
+@pytest.mark.parametrize("runs", [2, 6])
+@pytest.mark.parametrize("factor", [2.0**70, 2.0**-84])
+def test_the_size_of_the_units_does_not_matter(runs, factor):
+    def figures(factor):
+        scan = wave_scan(runs, 12)
+        scaled = [
+            replace(run, fields={"heat": run.read("heat") * np.float32(factor)}, time_units="s")
+            for run in scan.runs
+        ]
+        study = SensorStudy(Reduction.fit(Dataset(scan.mesh, scaled)))
+        run, sensors = study.dataset.runs[1], [Sensor("heat", (x, 0.3)) for x in (0.3, 1.2)]
+        for model in (study.fit_live(sensors, exact=True), study.fit_shred(sensors, "quick")):
+            estimate = model.estimate(run.times, study.readings(run, sensors))
+            assert estimate.to_run().time_units == "s"
+            error = study.score(run, estimate)["heat"].errors.mean("physical")
+            peak = estimate.summaries[0].std.mean()
+            yield np.array([error, estimate.std("heat", -1).mean(), peak]) / factor
+
+    live, network = np.divide([*figures(factor)], [*figures(1)])
+    np.testing.assert_allclose(live, 1, rtol=1e-3)
+    assert ((network > 1 / 3) & (network < 3)).all()  # Training magnifies rounding.

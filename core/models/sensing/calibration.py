@@ -76,7 +76,7 @@ def _std_scales(study: "SensorStudy", probes: Probes, model: SensorModel) -> dic
                 truth = study.witnesses[name][1][tracks.source[rows][row]]
                 error = sampled.pods[name].inverse_transform(states[row, part]) - truth
                 ratios[name].append(
-                    np.abs(error) / (cell_deviation(sampled, name, scatter) + 1e-30)
+                    np.abs(error) / (cell_deviation(sampled, name, scatter) + 1e-37)
                 )
     # Leaving runs out widens the gaps, so 88% there comes to 90% between the training runs.
     level = 0.9 if study.fitter.family is None else 0.88

@@ -123,8 +123,8 @@ class EnsembleEstimate:
         space = self.members[0].model.space
         rows = np.array([member.coefficients[name][index] for member in self.members])
         apart = (rows - rows.mean(axis=0)) @ space.pods[name].modes_
-        variance = np.einsum("ij,ij->j", apart, apart) / max(1, len(rows) - 1)
-        return np.asarray(np.sqrt(variance).reshape(space.shape(name)))
+        variance = np.einsum("ij,ij->j", apart, apart, dtype=float) / max(1, len(rows) - 1)
+        return np.asarray(np.sqrt(variance).reshape(space.shape(name)), apart.dtype)
 
     def means(self, name: str) -> Array:
         """(n,) or (n, components): the volume average of the mean field."""
@@ -175,6 +175,7 @@ class EnsembleEstimate:
             },
             attributes=attributes,
             notes=tuple(messages),
+            time_units=space.time_units,
         )
 
 

@@ -129,9 +129,16 @@ class Estimate:
         if messages:
             attributes["flags"] = "\n".join(messages)
         parameters = {key: float(found.value[-1]) for key, found in self.parameters.items()}
-        notes = (*messages, *self.remarks)
         return Run(
-            name, parameters, self.times, frames, space.fields, None, std, {}, {}, attributes, notes
+            name,
+            parameters,
+            self.times,
+            frames,
+            space.fields,
+            std=std,
+            attributes=attributes,
+            notes=(*messages, *self.remarks),
+            time_units=space.time_units,
         )
 
     def series(self) -> dict[str, Array]:
@@ -165,4 +172,6 @@ def cell_deviation(space: Space, name: str, scatter: Array) -> Array:
     if len(vectors) > len(modes):
         vectors = np.asarray(np.linalg.qr(vectors, "r"))
     errors = vectors @ modes
-    return np.asarray(np.sqrt(np.einsum("ij,ij->j", errors, errors) + space.truncation[name]))
+    # Squares are in double precision: that of a density in m^-3 overflows single.
+    variance = np.einsum("ij,ij->j", errors, errors, dtype=float) + space.truncation[name]
+    return np.asarray(np.sqrt(variance), modes.dtype)

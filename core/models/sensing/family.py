@@ -136,7 +136,8 @@ class Family:
     def skill(self, tracks: Tracks, columns: dict[str, slice]) -> float:
         """Interpolation error over the runs' own variation in time. Near 1, it tells nothing."""
         means = np.add.reduceat(tracks.states, tracks.starts[:-1]) / np.diff(tracks.starts)[:, None]
-        moving = field_sums(((tracks.states - means[tracks.owner]) ** 2).mean(axis=0), columns)
+        departures = np.square(tracks.states - means[tracks.owner], dtype=float)
+        moving = field_sums(departures.mean(axis=0), columns)
         by_run = field_sums((self.residuals.astype(float) ** 2).mean(axis=0), columns)
         alive = moving > 1e-10 * tracks.sizes.mean(axis=0) ** 2
         ratios = np.median(by_run, axis=0)[alive] / moving[alive]

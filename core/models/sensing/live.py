@@ -61,7 +61,8 @@ class LiveFitter:
                 errors = model.solution(np.ones(len(probes.sensors), bool)).held_out[1][
                     :, : self.samples.rank
                 ]
-                total += np.log(np.sqrt(field_sums(errors**2, self.columns)).mean(0) + 1e-30).sum()
+                squares = field_sums(np.square(errors, dtype=float), self.columns)
+                total += np.log(np.sqrt(squares).mean(0) + 1e-100).sum()
             return total
 
         self.settings = min(product(_WIDTHS, _PENALTIES), key=error)

@@ -109,7 +109,7 @@ class _Trajectories(_Recipe):
 
     def train(self) -> Iterator[TrainingReport]:
         field, targets = self.leading.field, self.tracks.states[:, self.leading.index]
-        spread = targets.std(axis=0)
+        spread = targets.std(axis=0, dtype=float)
         largest = np.array([spread[field == number].max() for number in field])
         scale = 0.1 * spread**_POWER * largest ** (1 - _POWER)
         learner = Learner(self.features, targets.mean(axis=0), scale, field, self.random, True)

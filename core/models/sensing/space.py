@@ -30,6 +30,7 @@ class Space:
     pods: dict[str, POD]
     truncation: dict[str, Array]
     parameter_names: tuple[str, ...]
+    time_units: str = ""
 
     @classmethod
     def of(cls, reduction: Reduction) -> Self:
@@ -40,6 +41,7 @@ class Space:
             dict(reduction.pods),
             {name: _truncation(reduction, name) for name in reduction.pods},
             dataset.parameter_names,
+            dataset.runs[0].time_units,
         )
 
     @cached_property
@@ -94,13 +96,21 @@ class Space:
             "pods": {name: pod.to_tree() for name, pod in self.pods.items()},
             "truncation": self.truncation,
             "parameter_names": self.parameter_names,
+            "time_units": self.time_units,
         }
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
         pods = {name: POD.from_tree(pod) for name, pod in tree["pods"].items()}
         names = tuple(tree["parameter_names"])
-        return cls(tree["mesh"], tree["fields"], pods, tree["truncation"], names)
+        return cls(
+            tree["mesh"],
+            tree["fields"],
+            pods,
+            tree["truncation"],
+            names,
+            tree.get("time_units", ""),
+        )
 
 
 def _truncation(reduction: Reduction, name: str) -> Array:
@@ -113,4 +123,4 @@ def _truncation(reduction: Reduction, name: str) -> Array:
     missed = pod.inverse_transform([reduction.coefficients(run, name)[at] for run, at in chosen])
     for row, (run, index) in zip(missed, chosen, strict=True):
         row -= run.frame(name, index).ravel()
-    return np.asarray(np.einsum("ij,ij->j", missed, missed) / count, np.float32)
+    return np.asarray(np.einsum("ij,ij->j", missed, missed, dtype=float) / count)

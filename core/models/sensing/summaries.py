@@ -52,7 +52,7 @@ def summarise(estimate: "Estimate") -> tuple[Summary, ...]:
         scatter = estimate.scatter(row)
         for name in scalars:
             variances[name][row] += np.square(
-                scatter[:, space.columns[name]] @ slopes[name][row]
+                scatter[:, space.columns[name]] @ slopes[name][row], dtype=float
             ).sum()
     return tuple(
         Summary(

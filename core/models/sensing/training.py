@@ -113,8 +113,9 @@ class Learner:
             self.optimiser.step(tuple(g.mul_(shrink) for g in gradients), rate)
 
     def _errors(self, outputs: Tensor, targets: Array, weights: Array) -> Tensor:
-        squares = (outputs - self.tensor(targets)).square() @ self.fields
-        return (squares * self.tensor(weights) ** 2 + 1e-10).sqrt()
+        # Made relative first: the square of a density in m^-3 overflows single precision.
+        misses = (outputs - self.tensor(targets)) * (self.tensor(weights) @ self.fields.T)
+        return (misses.square() @ self.fields + 1e-10).sqrt()
 
     def _outputs(self, inputs: Array, at: Array, dtype: torch.dtype, dropout: float = 0) -> Tensor:
         outputs = _linear(self._hidden(inputs, at, dtype, dropout), self.decoder[-1])

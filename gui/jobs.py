@@ -9,7 +9,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Qt, Signal
 
-from modescope.core.errors import Cancelled, ModescopeError
+from modescope.core.errors import Cancelled, FaultyRun, ModescopeError
 from modescope.core.progress import Progress, Report
 
 _SECONDS_BETWEEN_REPORTS = 0.05
@@ -36,6 +36,7 @@ class JobRunner(QObject):
 
     changed = Signal()
     failed = Signal(str, str)  # what to tell the user; the traceback
+    run_blamed = Signal(str)  # follows `failed` with the name of the run at fault, if one is
     _deliver = Signal(object)
 
     def __init__(self, parent: QObject | None = None) -> None:
@@ -127,7 +128,8 @@ class JobRunner(QObject):
         except Cancelled:
             job.cancelled.set()
         except Exception as error:  # noqa: BLE001  Whatever it is, the window must say so.
-            failure = explain(error, job.label), traceback.format_exc()
+            blamed = error.run if isinstance(error, FaultyRun) else ""
+            failure = explain(error, job.label), traceback.format_exc(), blamed
         self._deliver.emit([self._finished, job, result, failure])
 
     def _call(self, call: list[Any]) -> None:
@@ -141,13 +143,16 @@ class JobRunner(QObject):
                 job.report(step)
             self.changed.emit()
 
-    def _finished(self, job: Job, result: Any, failure: tuple[str, str] | None) -> None:
+    def _finished(self, job: Job, result: Any, failure: tuple[str, str, str] | None) -> None:
         self._running.pop(job.key)[1].join()
         if job.key in self._waiting:
             self._start(job.key)
         if not job.cancelled.is_set():
             if failure:
-                self.failed.emit(*failure)
+                text, details, blamed = failure
+                self.failed.emit(text, details)
+                if blamed:
+                    self.run_blamed.emit(blamed)
                 if job.stopped:
                     job.stopped()
             elif job.done:

@@ -37,11 +37,16 @@ class Banner(QFrame):
         self._details = details or (text if len(lines) > _LINES_SHOWN else "")
         self.text.setText("\n".join(lines[:_LINES_SHOWN])[:800])
         self.more.setVisible(bool(self._details))
-        self.remedy.setVisible(remedy is not None)
+        self.remedy.hide()
         if remedy:
-            self.remedy.setText(remedy[0])
-            self._remedy = remedy[1]
+            self.offer(*remedy)
         self.show()
+
+    def offer(self, text: str, action: Callable[[], object]) -> None:
+        """Put a button beside the message on show."""
+        self.remedy.setText(text.replace("&", "&&"))
+        self._remedy = action
+        self.remedy.show()
 
     def _apply_remedy(self) -> None:
         self.hide()

@@ -47,6 +47,7 @@ class MainWindow(QMainWindow):
         state.theme_changed.connect(self._apply_theme)
         state.warned.connect(self.banner.tell)
         state.jobs.failed.connect(self.banner.tell)
+        state.jobs.run_blamed.connect(self._offer_to_leave_out)
         for dock in self.workspace.docks.values():
             dock.settled.connect(self._offer_rank)
         self.document.changed.connect(self._update_title)
@@ -67,13 +68,13 @@ class MainWindow(QMainWindow):
         else:
             self.document.open(sources[0])
 
-    def import_data(self, *sources: str) -> None:
+    def import_data(self, *sources: str, skip: tuple[str, ...] = ()) -> None:
         from modescope.gui.importer.dialog import ImportDialog
 
         if not sources and (path := ask_to_open(self, "Import a scan")):
             sources = (str(path),)
         if sources:
-            ImportDialog(self, self.state, sources, self.document.open).show()
+            ImportDialog(self, self.state, sources, self.document.open, skip).show()
 
     def open_folder(self) -> None:
         if path := ask_to_open(self, "Open a scan"):
@@ -156,6 +157,12 @@ class MainWindow(QMainWindow):
                 self.document.open(str(project), folder)
 
         self.banner.tell(why, remedy=("Find the data…", relink))
+
+    def _offer_to_leave_out(self, run: str) -> None:
+        dataset = self.state.dataset if self.state.has_data else None
+        if dataset and dataset.source and run in (each.name for each in dataset.runs):
+            again = partial(self.import_data, dataset.source, skip=(run,))
+            self.banner.offer("Import without it…", again)
 
     def _offer_draft(self) -> None:
         """Once; afterwards it stays under File > Unsaved work."""

@@ -65,8 +65,11 @@ def baseline_coefficients(reduction: Reduction, name: str, times: Array) -> Arra
 
 
 def baseline(reduction: Reduction, run: Run, name: str) -> Errors:
-    """Errors of the no-sensor guess."""
-    return errors(reduction, run, name, baseline_coefficients(reduction, name, run.times))
+    """Errors of the no-sensor guess. For the only training run, that is its mean over time."""
+    guess = baseline_coefficients(reduction, name, run.times)
+    if [each.name for each in reduction.dataset.split("train")] == [run.name]:
+        guess = np.broadcast_to(guess.mean(axis=0), guess.shape)
+    return errors(reduction, run, name, guess)
 
 
 def projection_curve(

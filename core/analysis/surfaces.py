@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from modescope.core.analysis.canvas import Canvas
 from modescope.core.analysis.contours import level_lines
 from modescope.core.arrays import Array
 from modescope.core.data.mesh import Mesh
@@ -25,15 +26,20 @@ class Surface:
     source: Array
 
 
-def outer_surface(mesh: Mesh) -> Surface:
+def outer_surface(mesh: Mesh, cut: Canvas | None = None) -> Surface:
     """A volume's skin, a plane mesh as a slab, or toroidal data as a torus with a quarter cut away.
 
     The torus shows its two cut faces and, between them, the separatrix (without a flux function,
-    the wall). A wedge is repeated around it.
+    the wall). A wedge is repeated around it. A volume is opened at the slice `cut`, towards the
+    view's first camera, which stands at low x and at high y and z.
     """
     if mesh.dimension == 3:
         grid = mesh.grid.copy(deep=False)
         grid.cell_data["cell"] = np.arange(mesh.n_cells)
+        if cut is not None:
+            behind = (mesh.centres[:, cut.axis] > cut.level) == (cut.axis == 0)
+            behind[cut.cells] = True
+            grid = grid.extract_cells(behind)
         skin = grid.extract_surface(algorithm=None)
         source = np.asarray(skin.cell_data["cell"])
         skin.clear_data()

@@ -10,7 +10,7 @@ import numpy as np
 from modescope.core.arrays import Array
 from modescope.core.data.frames import Frames, cache
 from modescope.core.data.mesh import Location
-from modescope.core.errors import ModescopeError
+from modescope.core.errors import FaultyRun
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
@@ -64,10 +64,11 @@ class Run:
             values = values.astype(np.result_type(values.dtype, np.float32))
         finite = np.isfinite(values).reshape(len(values), -1).all(axis=1)
         if not finite.all():
-            raise ModescopeError(
+            raise FaultyRun(
                 f"{self.path or self.name}: field {name} of run {self.name} holds NaN or infinite "
                 f"values at time {self.times[frames][finite.argmin()]:g}. "
-                "Import or `convert` the data without that run, field or time."
+                "Import or `convert` the data without that run, field or time.",
+                self.name,
             )
         return values
 

@@ -165,11 +165,12 @@ def _draw_maps(figure: Figure, maps: Maps, pixels: int) -> Callable[[Sequence[La
         separatrix = (canvas.separatrix, "0.25", 1.2), (canvas.separatrix, "white", 0.6)
         for segments, colour, width in ((canvas.walls, "black", 0.6), *separatrix):
             axes.add_collection(LineCollection(list(segments), colors=colour, lw=width), False)
-        for name, x, y in maps.markers:
+        for _, x, y in maps.markers:
             axes.plot(x, y, "o", color="white", mec="black", ms=4)
+        for text, place in _marker_labels(maps.markers, size.max()):
             box = {"fc": "white", "lw": 0, "pad": 0.5, "alpha": 0.8}
             axes.annotate(
-                _plain(name), (x, y), (4, 0), textcoords="offset points", va="center", bbox=box
+                _plain(text), place, (4, 0), textcoords="offset points", va="center", bbox=box
             )
         across, up = (_plain(with_units(name, canvas.mesh.units)) for name in canvas.axis_names)
         axes.set(xlabel=across, ylabel=up, xlim=bounds[:, 0], ylim=bounds[:, 1])
@@ -184,6 +185,21 @@ def _draw_maps(figure: Figure, maps: Maps, pixels: int) -> Callable[[Sequence[La
 
     update(maps.layers)
     return update
+
+
+def _marker_labels(
+    markers: Sequence[tuple[str, float, float]], length: float
+) -> Iterator[tuple[str, tuple[float, float]]]:
+    """Markers too close for a label each share one; `length` is the map's longer side."""
+    from scipy.sparse.csgraph import connected_components
+
+    names = np.array([name for name, *_ in markers])
+    places = np.array([place for _, *place in markers]).reshape(-1, 2)
+    close = (np.abs(places[:, None] - places) < np.multiply(length, (0.05, 0.025))).all(axis=2)
+    count, groups = connected_components(close)
+    for members in (groups == number for number in range(count)):
+        x, y = places[members].T
+        yield ", ".join(names[members]), (x.max(), y.mean())
 
 
 def _columns(content: Chart | Maps) -> Iterator[tuple[str, Array]]:

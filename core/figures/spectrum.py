@@ -10,7 +10,7 @@ from modescope.core.figures.charts import Chart, Curve, Style, with_units
 from modescope.core.models.reduction import Reduction
 
 Decay = Literal["values", "cumulative", "discarded"]
-_DECAY_LABELS = {
+DECAY_LABELS = {
     "values": ("Singular values", "σₖ / σ₁"),
     "cumulative": ("Cumulative sum", "share of the computed Σσ"),
     "discarded": ("Discarded energy", "share of all Σσ²"),
@@ -47,14 +47,24 @@ def decay_chart(reduction: Reduction, kind: Decay) -> Chart:
             curves.append(
                 Curve(f"{name}, unsure", k[tail], y[tail], colour, "dotted", legend=False)
             )
-    title, label = _DECAY_LABELS[kind]
+    title, label = DECAY_LABELS[kind]
     if any(pod.provisional_ for pod in reduction.pods.values()):
         title += " (dotted: provisional)"
     elif not all(pod.resolved_.all() for pod in reduction.pods.values()):
         title += " (dotted: beyond precision)"
+    ranks = _telling_ranks(reduction)
     if kind == "cumulative":
-        return Chart(title, "k", label, curves)
-    return Chart(title, "k", label, curves, log_y=True, y_range=_without_last_plunge(curves))
+        return Chart(title, "k", label, curves, x_range=ranks)
+    levels = _without_last_plunge(curves)
+    return Chart(title, "k", label, curves, log_y=True, x_range=ranks, y_range=levels)
+
+
+def _telling_ranks(reduction: Reduction) -> tuple[float, float] | None:
+    """The range of k, where data of low rank would otherwise leave most of a chart to rounding."""
+    pods = reduction.pods.values()
+    last = max(10, 2 * max(int(pod.resolved_.sum()) for pod in pods))
+    whole = last >= max(len(pod.resolved_) for pod in pods) or any(p.provisional_ for p in pods)
+    return None if whole else (1, last)
 
 
 def _without_last_plunge(curves: list[Curve]) -> tuple[float, float] | None:
@@ -79,6 +89,7 @@ def projection_chart(reduction: Reduction, name: str, measure: scores.Measure) -
         label,
         curves,
         log_y=True,
+        x_range=_telling_ranks(reduction),
         y_range=_without_last_plunge(curves),
     )
 

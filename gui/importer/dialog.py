@@ -28,7 +28,12 @@ class ImportDialog(TaskDialog):
     """Ends by calling `opened` with something that `open_dataset` opens with no options."""
 
     def __init__(
-        self, parent: QWidget, state: State, sources: Sequence[str], opened: Callable[[str], None]
+        self,
+        parent: QWidget,
+        state: State,
+        sources: Sequence[str],
+        opened: Callable[[str], None],
+        skip: Sequence[str] = (),
     ) -> None:
         super().__init__(parent, state, "Import")
         self._sources, self._opened = (
@@ -41,6 +46,7 @@ class ImportDialog(TaskDialog):
         self._current, self._plain, self._hydrostatic = False, False, False
         self.heading, self.caption = Line("Looking for runs…", "heading"), Line(role="note")
         self.runs, self.axes = RunsTable(state), AxesTable()
+        self.runs.skip = set(skip)
         self.fields, self.settings, self.thumbnail = FieldList(), Settings(), Thumbnail()
         self.output = OutputEntry()
         self.in_place = button("Open in place", self._open_in_place)

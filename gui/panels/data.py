@@ -33,6 +33,7 @@ class DataPanel(Panel):
         self.centred = QCheckBox("Centred")
         self.centred.setToolTip("Subtract the mean snapshot before the POD. The papers do not.")
         self.modes = QSpinBox(minimum=1, maximum=2000, suffix=" modes")
+        self.modes.setSpecialValueText("1 mode")
         self.modes.setKeyboardTracking(False)
         self.modes.setToolTip("How many modes are computed; the k-slider ends here.")
         self.compute = button("Compute", state.reduce, "The bases were cancelled, or failed.")

@@ -38,7 +38,8 @@ class SolidPanel(Panel):
             self.viewer.draw(state.layer("", None))
             return
         run, frame = chosen
-        caption = f"{run.attributes.get('model', run.name)}, time {run.times[frame]:g}"
+        when = f"time {run.times[frame]:g} {run.time_units}".rstrip()
+        caption = f"{run.attributes.get('model', run.name)}, {when}"
 
         def show(values: Array) -> None:
             if (state.view.field, state.view.component) == (view.field, view.component):

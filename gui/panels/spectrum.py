@@ -14,6 +14,7 @@ from modescope.gui.parts.widgets import Choice, Line, Slider, button, column, en
 from modescope.gui.state.state import State
 
 _DECAYS: tuple[spectrum.Decay, ...] = ("values", "cumulative", "discarded")
+_ALIKE = "a spectrum needs two training snapshots that differ"
 
 
 class SpectrumPanel(Panel):
@@ -80,19 +81,21 @@ for split in ("train", "validation", "test"):
     def _draw_decay(self, reduction: Reduction | None) -> None:
         field, k = self.state.view.field, self.state.view.k
         known = reduction is not None and field in reduction.pods
+        varies = reduction is not None and any(pod.energy_ for pod in reduction.pods.values())
         if self._drawn != (reduction, field, self.measure.value) or not known:
             self._drawn = reduction, field, self.measure.value
+            why_not = _ALIKE if known and not varies else self.waiting_for_bases()
             for kind, plot in self.decays.items():
-                if reduction is None:
-                    plot.say("Singular values", self.waiting_for_bases())
-                else:
+                if reduction is not None and varies:
                     plot.draw(spectrum.decay_chart(reduction, kind))
-            if reduction is not None and field in reduction.projections:
+                else:
+                    plot.say(spectrum.DECAY_LABELS[kind][0], why_not)
+            if reduction is not None and varies and field in reduction.projections:
                 self.projection.draw(
                     spectrum.projection_chart(reduction, field, self.measure.value)
                 )
             else:
-                self.projection.say(f"Projection error of {field}", self.waiting_for_bases())
+                self.projection.say(f"Projection error of {field}", why_not)
             self._suggested = suggest_rank(reduction, field) if reduction and known else 1
         for plot in (*self.decays.values(), self.projection):
             plot.set_cursor(k if plot.content() else None)

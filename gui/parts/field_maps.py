@@ -132,7 +132,7 @@ class FieldMaps(QWidget):
         self.setLayout(self._box)
         self._canvas: Canvas | None = None
         self._raster = state.canvas.raster
-        self._zoomed = False
+        self._zoomed = self._reading = False
         self._sharpen = QTimer(self, singleShot=True, interval=80)
         self._sharpen.timeout.connect(self._rasterise_view)
         self._job = f"raster {id(self)}"
@@ -204,6 +204,10 @@ class FieldMaps(QWidget):
     def leaveEvent(self, event: QEvent) -> None:
         for each in self.maps:
             each.cross.hide()
+        if self._reading:
+            # The numbers would outlast the frame, the run and even the panel that they came from.
+            self._reading = False
+            self.state.told.emit("")
 
     def _arrange(self) -> None:
         extent = np.ptp(self.state.canvas.plane.bounds, axis=0)
@@ -289,6 +293,7 @@ class FieldMaps(QWidget):
             if each.layer and each.values is not None:
                 name = each.layer.title.split(" · ")[0]
                 parts.append(f"{name}: {each.layer.scale.label} = {each.values[cell]:.6g}")
+        self._reading = True
         self.state.told.emit("     ".join(parts))
 
 

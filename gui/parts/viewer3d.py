@@ -9,8 +9,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication, QOffscreenSurface, QOpenGLContext, QPixmap
 from PySide6.QtWidgets import QWidget
 
+from modescope.core.analysis.canvas import Canvas
 from modescope.core.analysis.surfaces import Surface, outer_surface
-from modescope.core.data.mesh import Mesh
 from modescope.core.figures.charts import Layer, Picture, Scale
 from modescope.gui.parts.colours import ColourBar, colour_table
 from modescope.gui.parts.plot_card import PlotCard
@@ -37,11 +37,11 @@ def opengl_works() -> bool:
     return version >= (3, 2)
 
 
-def _prepare(mesh: Mesh) -> Surface:
+def _prepare(canvas: Canvas) -> Surface:
     os.environ.setdefault("QT_API", "pyside6")
     import pyvistaqt  # noqa: F401  The import takes a second, which the worker spends.
 
-    return outer_surface(mesh)
+    return outer_surface(canvas.mesh, canvas)
 
 
 class _ColourKey(PlotCard):
@@ -100,12 +100,12 @@ class Viewer3D(QWidget):
         self._box.setSpacing(0)
         self.setLayout(self._box)
         state.theme_changed.connect(self._render)
-        if opengl_works():
-            mesh = state.dataset.mesh
-            state.jobs.submit(f"surface {id(self)}", lambda _: _prepare(mesh), self._build)
+        self._canvas: Canvas | None = None
+        self._follow_slice()
 
     def draw(self, layer: Layer) -> None:
         self._layer = layer
+        self._follow_slice()
         self._render()
 
     def reset_view(self) -> None:
@@ -125,21 +125,38 @@ class Viewer3D(QWidget):
             self.plotter.close()
             self.plotter = None
 
-    def _build(self, surface: Surface) -> None:
+    def _follow_slice(self) -> None:
+        if opengl_works() and (canvas := self.state.canvas) is not self._canvas:
+            self._canvas = canvas
+            self.state.jobs.submit(f"surface {id(self)}", lambda _: _prepare(canvas), self._build)
+
+    def _embed(self) -> None:
         from pyvistaqt import QtInteractor
 
-        self.surface = surface
         self.plotter = QtInteractor(self, multi_samples=0, auto_update=False)
         self.plotter.setAcceptDrops(False)
         self.notice.hide()
         self._box.insertWidget(0, self.plotter, 1)
         self.key.show()
         self._box.activate()
+
+    def _build(self, surface: Surface) -> None:
+        if first := self.plotter is None:
+            self._embed()
+        self.surface, self._look = surface, None
         surface.faces.cell_data["value"] = np.full(len(surface.source), np.nan, np.float32)
         self._actor = self.plotter.add_mesh(
-            surface.faces, scalars="value", clim=(0, 1), show_scalar_bar=False, ambient=0.3
+            surface.faces,
+            scalars="value",
+            clim=(0, 1),
+            show_scalar_bar=False,
+            ambient=0.3,
+            name="skin",
+            reset_camera=False,
+            render=False,
         )
-        self.reset_view()
+        if first:
+            self.reset_view()
         self._render()
 
     def _render(self) -> None:

@@ -45,6 +45,12 @@ def test_baseline_is_the_mean_training_run(scan):
     np.testing.assert_allclose(scores.baseline(reduction, run, "heat").physical, error, rtol=1e-3)
 
 
+def test_a_single_run_is_not_its_own_baseline():
+    scan = wave_scan(runs=1)
+    errors = scores.baseline(Reduction.fit(scan), scan.runs[0], "heat")
+    np.testing.assert_allclose(errors.fluctuation, 1, rtol=1e-4)
+
+
 def test_curve_and_suggestion(scan):
     reduction, (run,) = Reduction.fit(scan, 12), scan.split("test")
     floors = [scores.floor(reduction, run, "heat", k).mean("relative") for k in range(1, 13)]

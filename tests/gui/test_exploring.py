@@ -8,12 +8,13 @@ import pyvista
 from driver import at
 from helpers import wave_scan
 from PIL import Image
-from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog
 
 from modescope.core import Dataset, Reduction, open_dataset, write_dataset
+from modescope.core.figures.printing import save_figure
 from modescope.gui.parts import viewer3d
 
 
@@ -220,3 +221,45 @@ def test_plots_are_saved_with_names_as_text(user, tmp_path):
         header, _, second, *_ = csv.reader(stream)
     values = user.state.reduction.pods[name].singular_values_
     assert header[1].startswith("'=") and float(second[1]) == values[1] / values[0]
+
+
+def test_markers_that_touch_share_a_label(panel, tmp_path):
+    panel.maps.markers = [("T1", 1.0, 0.3), ("T2", 0.3, 0.3), ("T3", 1.02, 0.31)]
+    save_figure(tmp_path / "maps.svg", panel.maps.content())
+    drawing = (tmp_path / "maps.svg").read_text()
+    assert ">T1, T3<" in drawing and ">T2<" in drawing
+
+
+def test_the_readout_goes_with_the_pointer(user, panel):
+    card = panel.maps.maps[0]
+    user.move(card.view.viewport(), at(card, 1.5, 0.2), held=Qt.MouseButton.NoButton)
+    assert "cell" in user.window.status.remark.full_text
+    QApplication.sendEvent(panel.maps, QEvent(QEvent.Type.Leave))
+    assert user.window.status.remark.full_text == ""
+
+
+def test_the_spectrum_shows_only_what_the_data_hold(user, tmp_path):
+    for frames in (1, 60):
+        write_dataset(folder := tmp_path / str(frames), wave_scan(runs=1, frames=frames))
+        user.open(folder)
+        spectrum = user.panel("Spectrum")
+        chart = spectrum.decays["values"].content()
+        # Two travelling harmonics have four modes, of the 60 that are computed.
+        assert chart is None if frames == 1 else 4 < chart.x_range[1] < 20
+
+
+def test_a_volume_opens_at_the_slice(user, opengl, tmp_path):
+    x, y, z = (np.arange(count) + 0.5 for count in (10, 6, 5))
+    heat = np.random.default_rng(0).random((2, 10, 6, 5))
+    volume = Dataset.from_arrays({"T": heat}, x=x, y=y, z=z, times=[0, 1], axes="time,x,y,z")
+    write_dataset(tmp_path / "volume", volume)
+    user.open(tmp_path / "volume")
+    viewer = user.panel("3-D").viewer
+    user.settle()
+    assert viewer.surface.faces.bounds == pytest.approx((0, 10, 0, 6, 0, 3))
+    user.choose(user.window.time_bar.axis, "across x")
+    user.slide(user.window.time_bar.cut, 0.25)
+    user.settle()
+    assert viewer.surface.faces.bounds == pytest.approx((2, 10, 0, 6, 0, 5))
+    shown = user.state.truth_snapshot()[viewer.surface.source]
+    np.testing.assert_allclose(viewer.surface.faces.cell_data["value"], shown, rtol=1e-6)

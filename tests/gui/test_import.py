@@ -2,6 +2,7 @@ import shutil
 import threading
 from unittest.mock import patch
 
+import h5py
 import numpy as np
 import pytest
 from PySide6.QtCore import QPoint, Qt, QTimer
@@ -151,3 +152,17 @@ def test_a_restart_is_exported_into_a_copy_of_the_template(user, cases, tmp_path
         assert expected in dialog.message.text()
     written = open_dataset(tmp_path / "restart").runs[0]
     np.testing.assert_array_equal(written.frame("T", 0), run.frame("T", 2))
+
+
+def test_a_run_with_nan_is_left_out_from_the_banner(user, scan, tmp_path):
+    shutil.copytree(scan, folder := tmp_path / "scan")
+    with h5py.File(folder / "speed_0.75.h5", "r+") as file:
+        file["fields/heat"][3, 5] = np.nan
+    user.open(folder)
+    assert "run speed_0.75 holds NaN" in user.failures.pop()
+    user.click(user.window.banner.remedy)
+    user.settle()
+    user.click(user.window.findChild(ImportDialog).go)
+    user.settle()
+    names = [run.name for run in user.state.reduction.dataset.runs]
+    assert len(names) == 8 and "speed_0.75" not in names

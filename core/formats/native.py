@@ -125,6 +125,10 @@ def read_run(path: PathLike) -> Run:
     path = Path(path)
     with open_hdf5(path, "run file") as file:
         check_version(file, FORMAT_VERSION)
+        if attribute(file, "content") == "model":
+            raise ModescopeError(
+                f"{path} is a model, not a state. Make one from it with `modescope-cli export`."
+            )
         require(file, "time", "fields")
 
         def arrays(group: str) -> dict[str, Frames]:

@@ -20,7 +20,7 @@ def folder(tmp_path):
         with h5py.File(path / f"{run.name}.h5", "w") as file:
             file.create_group("parameters").attrs["speed"] = speed
             file.update({"time": run.times, "fields/heat": run.fields["heat"]})
-            file["fields/rho"] = np.full(run.fields["heat"].shape, 9806.0)
+            file["fields/density"] = np.full(run.fields["heat"].shape, 9806.0)
     return path
 
 
@@ -59,7 +59,11 @@ def test_the_location_may_be_capitalised(folder):
         ("mesh", lambda file: file.pop("volumes"), "lacks volumes"),
         ("speed_1", lambda file: file.pop("time"), "lacks time"),
         ("speed_1", lambda file: file.create_group("fields/U"), "/fields/U must be an array"),
-        ("speed_1", lambda file: file["fields/rho"].attrs.update(location="face"), "cell or point"),
+        (
+            "speed_1",
+            lambda file: file["fields/density"].attrs.update(location="face"),
+            "cell or point",
+        ),
     ],
 )
 def test_a_slip_is_named(folder, name, edit, message):
@@ -71,6 +75,7 @@ def test_a_slip_is_named(folder, name, edit, message):
 
 def test_a_model_is_not_taken_for_data(model):
     assert "is a fitted model" in cli("info", model).err
+    assert "not a state" in cli("verify", model).err
 
 
 @pytest.mark.parametrize(
@@ -84,4 +89,8 @@ def test_vtk_names(model, given, options, written):
 
 def test_a_constant_field_has_no_relative_error(folder, tmp_path):
     result = cli("fit", folder, "--model", "live", "--sensor", "heat@1,0.3", "-o", tmp_path / "m")
-    assert result.status == 0 and "rho is constant" in result.err and "nan" not in result.err
+    assert result.status == 0 and "density is constant" in result.err and "nan" not in result.err
+
+
+def test_sensors_read_a_field_that_varies(folder):
+    assert cli("place", folder, "--count", 1).out.startswith("--sensor heat@")

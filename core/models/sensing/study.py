@@ -105,9 +105,12 @@ class SensorStudy:
 
     @property
     def default_field(self) -> str:
-        """What a new sensor reads: a temperature, else the first scalar, else the first field."""
-        fields = self.space.fields
-        return min(fields, key=lambda f: (bool(fields[f].components), fields[f].units != "K"))
+        """What a new sensor reads: of the fields that vary, a temperature, else a scalar."""
+        fields, pods = self.space.fields, self.space.pods
+        return min(
+            fields,
+            key=lambda f: (not pods[f].energy_, bool(fields[f].components), fields[f].units != "K"),
+        )
 
     @property
     def default_sensor(self) -> Sensor:

@@ -165,7 +165,8 @@ def _read_info(field: h5py.Dataset) -> FieldInfo:
             f"{field.file.filename}: {field.name} has the location {described['location']!r}. "
             "Make it cell or point."
         )
-    return FieldInfo(**described | {"location": location})
+    described["location"] = location
+    return FieldInfo(**described)
 
 
 def _read_parameters(file: h5py.File) -> dict[str, float]:

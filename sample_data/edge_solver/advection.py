@@ -11,7 +11,6 @@ from modescope.sample_data.edge_solver.lanes import (
     kernel,
     larger,
     load,
-    magnitude,
     smaller,
     split,
     store,
@@ -94,17 +93,3 @@ def advect(
             store(rate, cell, 0, load(row_flux, j, 0, 6) - outer + below - above)
             store(row_flux, j, 0, outer)
             store(row_flux, height, 0, above)
-
-
-@kernel
-def fastest_crossing(corners: Work, height: int, scratch: Work) -> float:
-    """The largest (|v_R| + |v_Z|) / spacing."""
-    fastest = filled(0.0, 1)
-    for corner in range(len(corners) - height - 1):
-        here = load(corners, corner, 0, 1)
-        across = magnitude(load(corners, corner + 1, 0, 1) - here)
-        fastest = larger(
-            fastest, across + magnitude(load(corners, corner + height + 1, 0, 1) - here)
-        )
-    store(scratch, 0, 0, fastest)
-    return float(scratch[0].max())

@@ -6,8 +6,6 @@ u = v_par_i - v_par_e half a plane ahead. Ti is in the units of Te (tau = 1), an
 
 from typing import NamedTuple
 
-import numpy as np
-
 from modescope.sample_data.edge_solver.advection import advect, stream_function
 from modescope.sample_data.edge_solver.elliptic import Elliptic, Work, solve
 from modescope.sample_data.edge_solver.field_lines import Stencils, gather
@@ -241,23 +239,3 @@ def rate_of_change(setup: Setup, work: Scratch, state: Work, rate: Work) -> None
     advect(state, work.corners, setup.mixing, extra, work.row_flux, rate)
     _accelerate(setup, work, rate)
     _on_planes(setup, work, state, rate)
-
-
-@kernel
-def add_step(start: Work, rate: Work, step: float, result: Work) -> None:
-    """result = start + step * rate, with n, Te and Ti held above their floors."""
-    cold, free = filled(TEMPERATURE_FLOOR, 1), filled(-np.inf, 1)
-    floors = join((filled(DENSITY_FLOOR, 1), cold, cold, free, free, free))
-    for cell in range(len(start)):
-        value = load(start, cell, 0, 6) + step * load(rate, cell, 0, 6)
-        store(result, cell, 0, larger(value, floors))
-
-
-@kernel
-def hottest(state: Work, scratch: Work) -> float:
-    """The largest Te."""
-    highest = filled(0.0, 1)
-    for cell in range(len(state)):
-        highest = larger(highest, load(state, cell, ELECTRON_TEMPERATURE, 1))
-    store(scratch, 0, 0, highest)
-    return float(scratch[0].max())

@@ -7,11 +7,11 @@ import numpy as np
 
 from modescope.core.errors import ModescopeError
 from modescope.sample_data.edge_solver import equations
-from modescope.sample_data.edge_solver.advection import fastest_crossing
 from modescope.sample_data.edge_solver.elliptic import Elliptic, Work, factorise, solve
 from modescope.sample_data.edge_solver.field_lines import trace_field_lines
 from modescope.sample_data.edge_solver.machine import PLANES, Array, Machine
 from modescope.sample_data.edge_solver.states import Fields
+from modescope.sample_data.edge_solver.step_kernels import add_step, fastest_crossing, hottest
 
 LONGEST_STEP = 0.02
 SHORTEST_STEP = 2e-4
@@ -151,9 +151,9 @@ class Plasma:
             remaining = until - self.time
             step = remaining / np.ceil(remaining / self._stable_step() - 1e-6)
             for fraction in STAGES[:-1]:
-                equations.add_step(self.state, rate, fraction * step, self._stage)
+                add_step(self.state, rate, fraction * step, self._stage)
                 rate = self.rate(self._stage)
-            equations.add_step(self.state, rate, step, self.state)
+            add_step(self.state, rate, step, self.state)
             self.injected += step * source
             self.absorbed += step * float(self.work.absorbed.sum())
             self.time += step
@@ -164,10 +164,10 @@ class Plasma:
     def _stable_step(self) -> float:
         c = self.machine.coefficients
         crossing = fastest_crossing(self.work.corners, self.machine.cells_z, self.work.spectrum)
-        hottest = float(equations.hottest(self.state, self.work.spectrum))
+        highest_te = float(hottest(self.state, self.work.spectrum))
         if not np.isfinite(self.work.absorbed).all():
             raise self._unstable("the fields are no longer finite")
-        wave_speed = max(c.alfven_speed, np.sqrt(3 * c.mass_ratio * hottest))
+        wave_speed = max(c.alfven_speed, np.sqrt(3 * c.mass_ratio * highest_te))
         wave = 2 * wave_speed / self.machine.plane_step
         mixing = 8 * (c.core_diffusion + c.cross_viscosity) / self.machine.spacing**2
         step = 1 / max(

@@ -122,7 +122,7 @@ def test_without_numba_the_package_imports_and_says_what_to_install():
     result = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=False
     )
-    assert "pip install 'modescope[solver]'" in result.stderr.splitlines()[-1]
+    assert "pip install '.[solver]'" in result.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize("shape", [(70, 96), (72, 100), (0, 8), (320, 240)])

@@ -15,7 +15,7 @@ from modescope.gui.state.state import State
 from modescope.gui.state.verification import Verifications
 from modescope.sample_data.edge_solver.settling import HOLD
 
-_NO_SOLVER = 'The solver needs numba: pip install "modescope[solver]"'
+_NO_SOLVER = 'The solver needs numba: pip install ".[solver]"'
 _ABOUT = (
     "The solver runs from a flat state until it is steady, which sets a band around the long-run "
     "mean. Then it runs from the exported file. A run has settled once its profiles of n and Te "

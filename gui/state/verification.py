@@ -32,13 +32,15 @@ class Verifications(Feature):
     def start(self, label: str, state: Run | Path) -> None:
         """From a file, or from a run by way of the same file that an export would write."""
         mesh = self.state.dataset.mesh
+        # Turbulence can leave the band by chance, so asking again must give another run.
+        seed = len(self.finished)
 
         def work(progress: Report) -> Verification:
             if isinstance(state, Path):
-                return verify_restart(state, progress=progress)
+                return verify_restart(state, seed=seed, progress=progress)
             with tempfile.TemporaryDirectory(prefix="modescope-") as folder:
                 export_state(path := Path(folder, "restart.h5"), mesh, state, "h5")
-                return verify_restart(path, progress=progress)
+                return verify_restart(path, seed=seed, progress=progress)
 
         def report(step: Progress) -> None:
             self._show(step.detail or self.latest, step.message)

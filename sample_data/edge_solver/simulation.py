@@ -50,7 +50,7 @@ class Simulation:
             from modescope.sample_data.edge_solver.stepper import Plasma
         except ImportError as error:
             raise ModescopeError(
-                f"The plasma solver needs numba ({error}). In the clone, run: pip install '.[solver]'"
+                f"The solver needs numba ({error}). In the clone, run: pip install '.[solver]'"
             ) from error
         if seed is not None:
             fields = states.perturbed(fields, seed)

@@ -189,7 +189,7 @@ def test_verify_runs_the_solver_from_the_exported_file(user, tmp_path, monkeypat
         level = 1 + np.exp(-times / time_constant)
         return History(times, np.arange(3.0), *[np.outer(level, [3, 2, 1])] * 2, *[level] * 3)
 
-    def relax(path, progress):
+    def relax(path, seed, progress):
         """Stands in for the solver, which takes a minute and has tests of its own."""
         (start,) = open_dataset(path).runs
         return Verification(start.parameters, history(10), Band.around(history(10)), history(1))

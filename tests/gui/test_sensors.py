@@ -237,3 +237,11 @@ def test_dropped_readings_give_fields_and_flags(user, panel, tmp_path):
     user.panel("Sensors")
     drop(readings - 273.15)
     assert panel.status.full_text.startswith("⚠")
+
+
+@pytest.mark.parametrize("offset", [(6, 0), (-4, 5), (0, -6)])
+def test_a_marker_is_grabbed_anywhere_on_its_disc(user, panel, offset):
+    card, before = panel.maps.maps[1], positions(panel)[0]
+    start = at(card, *before) + QPoint(*offset)
+    user.drag(card.view.viewport(), line(start, start + QPoint(20, 0), 2))
+    assert positions(panel)[0][0] > before[0] + 0.05

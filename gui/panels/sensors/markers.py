@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QObject, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QFont, QPainter
+from PySide6.QtGui import QColor, QFont, QPainter, QPainterPath
 from PySide6.QtWidgets import QGraphicsSceneMouseEvent
 
 from modescope.core.models.sensing.sensor import sensor_names
@@ -39,6 +39,12 @@ class Marker(pg.GraphicsObject):  # type: ignore[misc]
 
     def boundingRect(self) -> QRectF:
         return QRectF(-_RADIUS - 3, -_RADIUS - 3, 2 * _RADIUS + 6, 2 * _RADIUS + 6)
+
+    def collidesWithPath(self, path: QPainterPath, *_: object) -> bool:
+        """Qt's own test clips the disc's pixels by the plot's limits, leaving a pixel to grab."""
+        disc, reach = QPainterPath(), _RADIUS + 1 if self._look[0] else 8
+        disc.addEllipse(QPointF(), reach, reach)
+        return disc.intersects(path)
 
     def paint(self, painter: QPainter, *_: object) -> None:
         label, colour, selected = self._look

@@ -23,6 +23,11 @@ def script(reduction: Reduction, body: str, imports: Iterable[str] = ()) -> str:
 def data_script(dataset: Dataset, body: str, imports: Iterable[str] = ()) -> str:
     """The same for a `body` that needs only `dataset`."""
     lines = [
+        "import os",
+        "",
+        "# As in the window: training amplifies the rounding that depends on this.",
+        'os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")',
+        "",
         "from modescope.core import open_dataset",
         *imports,
         "",

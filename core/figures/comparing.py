@@ -209,7 +209,7 @@ class LivePrediction:
             compared = model.mesh, estimate.value, truth, quantity.info.location
             score += (
                 f"Against {run.name}: {accuracy.rms_error(*compared):.3g} {quantity.info.units} "
-                f"RMS, {_written(100 * accuracy.relative_error(*compared), '%')} relative L2"
+                f"RMS, {_written(100 * accuracy.relative_error(*compared), '%')} of its norm"
             )
         expected = ""
         if isinstance(model, Surrogate):

@@ -131,4 +131,4 @@ def sweep_chart(sweep: RankSweep, space: Literal["reduced", "full"]) -> Chart:
             )
     title = f"{space.capitalize()} space, {sweep.split} runs"
     title += "; dashed: projection alone" * (space == "full")
-    return Chart(title, "rank k", "relative L2 error [%]", curves, log_x=True, log_y=True)
+    return Chart(title, "rank k", "error [% of the norm]", curves, log_x=True, log_y=True)

@@ -225,7 +225,9 @@ def test_dropped_readings_give_fields_and_flags(user, panel, tmp_path):
     assert panel.maps.maps[0].values is None and panel.maps.maps[2].values.min() > 0
     assert abs(panel.maps.maps[1].values - run.frame("heat", -1)).mean() < 1.5
     np.testing.assert_allclose(
-        user.run_script()["outcome"].estimate.frame("heat", -1), panel.maps.maps[1].values
+        user.run_script()["outcome"].estimate.frame("heat", -1),
+        panel.maps.maps[1].values,
+        rtol=1e-6,
     )
     solid = user.panel("3-D")
     user.choose(solid.source, "Sensor estimate")

@@ -315,3 +315,15 @@ def test_using_models_does_not_import_torch():
     modules = ", ".join(f"modescope.core.models.sensing.{m}" for m in ("restore", "placement"))
     code = f"import sys, {modules}, modescope.core.formats.onnx; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_rows_before_the_training_window_are_flagged_and_less_sure():
+    study = study_of("line")
+    run = study.dataset.split("test")[0]
+    sensors = [Sensor("heat", position) for position in POSITIONS]
+    times = np.append(run.times[0] - np.diff(run.times)[0] * np.array([6, 4]), run.times)
+    readings = np.pad(study.readings(run, sensors), ((2, 0), (0, 0)), mode="edge")
+    estimate = study.fit_live(sensors).estimate(times, readings, on_clock=True)
+    outside = next(flag for flag in estimate.flags if flag.kind == "late")
+    assert outside.rows[:2].all() and not outside.rows[2:].any()
+    assert estimate.std("heat", 0).mean() > estimate.std("heat", 2).mean()

@@ -39,7 +39,7 @@ class Validation:
 
     def describe(self, units: str) -> str:
         miss = float(np.nanmean(self.misses))
-        parts = [f"{f'{miss:.3g} {units}'.strip()} RMS", f"{100 * self.relative:.3g}% relative L2"]
+        parts = [f"{f'{miss:.3g} {units}'.strip()} RMS", f"{100 * self.relative:.3g}% of the norm"]
         if self.spread:
             parts.append(f"{100 * miss / self.spread:.3g}% of the spread between runs")
         return ", ".join(parts)

@@ -20,7 +20,7 @@ class Flag:
     """One doubt, about the `rows` (n,) it marks, and about one `sensor` (by index) or all.
 
     kind: "range" (far outside the training readings), "stuck", "unlike" (no training run reads
-    so), "beyond" (a parameter outside the scan) or "late" (past the end of the training runs).
+    so), "beyond" (a parameter outside the scan) or "late" (outside the training runs' times).
     """
 
     kind: str
@@ -46,8 +46,8 @@ def _message(estimate: "Estimate", kind: str, sensor: int | None, rows: Array) -
     when += f" ({len(times)} of {len(rows)} rows)"
     if kind == "late":
         return (
-            f"The readings run past the end of the training window {when}. "
-            "The estimate there stays at the last state known from training."
+            f"The readings lie past the end of the training window, or before its start, {when}. "
+            "The estimate there stays at the nearest state known from training."
         )
     if kind == "beyond":
         names = " or ".join(model.space.parameter_names) or "what sets the runs apart"

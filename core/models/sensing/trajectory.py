@@ -152,9 +152,13 @@ class _Follower:
             "beyond": (beyond > 0.9) | self.outside,
             "late": late > 0.9,
         }
-        overdue = np.maximum(clock - family.clock[-1], 0) / family.step
-        spread = _Posterior(family, members, positions, overdue, self.known)
+        spread = _Posterior(family, members, positions, self._outside(clock), self.known)
         return Belief(states, spread, doubts, clock)
+
+    def _outside(self, clock: Array) -> Array:
+        """Frames past the end of the training runs, or if negative, before their start."""
+        family = self.family
+        return np.asarray((clock - clock.clip(family.clock[0], family.clock[-1])) / family.step)
 
     def _begin(self, first: float) -> None:
         clock, step = self.family.clock, self.family.step
@@ -186,7 +190,8 @@ class _Follower:
         if given < len(self.offsets):
             variance[:, given:] = model.timing_variance[frames[:, given:]]
         # Past the end of the runs, the last frame is an ever poorer guide.
-        overdue = np.maximum(clock - family.clock[-1], 0) / family.step
+        outside = self._outside(clock)
+        overdue = np.maximum(outside, 0)
         if overdue.any():
             drift = model.timing_variance[-1] - model.variance[-1] + 1e-7
             variance += (12 * np.minimum(overdue, 20) ** 2)[..., None, None] * drift
@@ -222,7 +227,7 @@ class _Follower:
             clock[rows, likeliest],
             misfit,
             (posterior @ family.beyond.astype(np.float32)).sum(axis=1),
-            np.vecdot(posterior.sum(axis=2), overdue > 1.01),
+            np.vecdot(posterior.sum(axis=2), abs(outside) > 1.01),
         )
 
     def _remember(self, surprise: Array, steps: Array) -> Array:
@@ -258,12 +263,12 @@ def _draw(posterior: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class _Posterior:
-    """Equally likely `members` (n, particles) at fractional frames; `overdue` (n,) in frames."""
+    """Equally likely `members` (n, particles) at fractional frames; `outside` (n,) in frames."""
 
     family: Family
     members: Array
     positions: Array
-    overdue: Array
+    outside: Array
     known: Mapping[int, float]
 
     def scatter(self, row: int, estimate: Array) -> Array:
@@ -282,12 +287,13 @@ class _Posterior:
         frames = (frame + reach * np.linspace(-1, 1, 7)).round().astype(int).clip(0, last)
         shares = doubt[runs] * doubt.sum() / doubt[runs].sum() / len(frames)
         parts += list(family.residuals[frames[:, None], runs] * np.sqrt(shares)[:, None])
-        if self.overdue[row] > 0:
-            # The flow may change as much after the end as it did before it.
-            earlier = last - min(self.overdue[row], last) * np.linspace(0.5, 1, 8)
+        if outside := self.outside[row]:
+            # The flow may change as much beyond either end as it does within it.
+            inwards = min(abs(outside), last) * np.linspace(0.5, 1, 8)
+            within = last - inwards if outside > 0 else inwards
             member = members[counts.argmax()]
-            past = family.states(np.full(len(earlier), member), earlier)
-            parts.append((past - states[counts.argmax()]) / np.sqrt(len(earlier)))
+            past = family.states(np.full(len(within), member), within)
+            parts.append((past - states[counts.argmax()]) / np.sqrt(len(within)))
         return np.vstack(parts, dtype=np.float32)
 
     def parameters(self) -> Array:

@@ -33,6 +33,9 @@ class Placing(Feature):
         """The sensor being dragged, and the share of the error that it removes at each site."""
         self._results: dict[str, tuple[object, Any]] = {}
         self._placer: tuple[object, Placer] | None = None
+        self._dragged: int | None = None
+        self._warmed: object = None
+        self.layout.changed.connect(self._warm_up)
 
     def to_tree(self) -> Tree:
         return {
@@ -95,34 +98,50 @@ class Placing(Feature):
         )
 
     def start_help(self, index: int) -> None:
-        placed = self.layout.placed
-        if not self.show_help or self.layout.study is None:
+        self._dragged = index
+        self._prepare_help()
+
+    def stop_help(self) -> None:
+        self._dragged = self.help = None
+        self.changed.emit()
+
+    def _warm_up(self) -> None:
+        """Weigh the candidates before the first drag, which that would slow down."""
+        if self.layout.study is not self._warmed and self.layout.placed:
+            self._warmed = self.layout.study
+            self._prepare_help()
+
+    def _prepare_help(self) -> None:
+        index, placed, jobs = self._dragged, self.layout.placed, self.state.jobs
+        # A job under way is also preparing the placer, so it is left to finish.
+        if not self.show_help or self.layout.study is None or jobs.busy("placement help"):
             return
-        sensor = placed[index].sensor
+        if (index or 0) >= len(placed):
+            return
+        sensor = placed[index or 0].sensor
         others = [each.sensor for i, each in enumerate(placed) if i != index and each.on]
         get_placer = self._placer_for(sensor)
 
-        def work(progress: Report) -> tuple[tuple[object, Placer], Array] | None:
+        def work(progress: Report) -> tuple[tuple[object, Placer], Array | None] | None:
             try:
                 placer = get_placer(progress)
-                return placer, placer[1].help_map(others)
+                return placer, None if index is None else placer[1].help_map(others)
             except ModescopeError:
                 return None  # The map is a hint; where placement cannot work, Find says why.
 
-        def show(result: tuple[tuple[object, Placer], Array] | None) -> None:
-            if result is not None:
-                self._placer = result[0]
-                if self.layout.dragging and self.layout.selected == index:
-                    self.help = sensor, result[1]
-                    self.changed.emit()
+        def show(result: tuple[tuple[object, Placer], Array | None] | None) -> None:
+            if result is None:
+                return
+            self._placer, shares = result
+            if self._dragged is None or not self.layout.dragging:
+                return
+            if shares is None or self._dragged != index:
+                self._prepare_help()
+            else:
+                self.help = sensor, shares
+                self.changed.emit()
 
-        # A search that is under way also prepares the placer, so it is not thrown away.
-        if not self.state.jobs.busy("placement help"):
-            self.state.jobs.submit("placement help", work, show)
-
-    def stop_help(self) -> None:
-        self.help = None
-        self.changed.emit()
+        jobs.submit("placement help", work, show)
 
     def _pinned(self) -> list[Sensor]:
         return [each.sensor for each in self.layout.placed if each.pinned]

@@ -80,7 +80,7 @@ def compare_shred(python: Path, channel: Path, triplets: Path, count: int) -> No
     ours = measure(sys.executable, HERE / "sensors.py", *inputs, "shred")
     print(f"{ours.out}Modescope: {ours.gigabytes:.2f} GB")
     for line in ours.out.splitlines():
-        if timed := re.search(r"([\d.]+) s\b", line):
+        if timed := re.search(r"([\d.]+) s of CPU", line):
             print(f"PySHRED takes {seconds / float(timed[1]):.1f} times the {timed[0]}")
 
 

@@ -75,7 +75,7 @@ class POD:
             raise ModescopeError(f"The rank must be a whole number from 1 up, not {self.rank!r}.")
         pieces = [piece for block in blocks for piece in _split(block)]
         self.n_snapshots_ = sum(map(len, pieces))
-        sample = _sample(pieces, 2 * self._subspace_size())
+        sample = _sample(pieces, 32, 4)
         dtype = np.result_type(sample.dtype, np.float32)
         self.weights_ = _checked_weights(weights, sample.shape[1])
         self.mean_ = (sample.mean(axis=0, dtype=np.float64) * self.centre).astype(dtype)
@@ -127,7 +127,7 @@ class POD:
             count * width * side,
         )
         # Single precision overflows, or underflows, on the squares of such values as 1e19 m^-3.
-        spread = float(np.abs(sample[:: 1 + len(sample) // 8] - self.mean_).max())
+        spread = float(np.abs(sample - self.mean_).max())
         double = work <= _DOUBLE_WORK or not 1e-9 < spread < 1e9
         centring = replace(
             self.centring(np.float64 if double else self.mean_.dtype), exact=self.centre
@@ -143,7 +143,7 @@ class POD:
         if len(arrays) == len(blocks) and count <= _MAX_GRAM_SIDE and gram_is_cheaper:
             factors = factorise.by_snapshots(arrays, centring, min(side, rank + 8), progress)
         else:
-            start = factorise.from_sample(centring(sample), size)
+            start = factorise.from_sample(centring(_sample(blocks, 2 * size, 24)), size)
             factors = factorise.iterate(blocks, centring, start, mapper, stage(progress, 0, 0.4))
         change = factors.error
         for step in range(1, _MAX_PASSES):
@@ -241,9 +241,9 @@ def _split(block: Block) -> list[Block]:
     return list(np.array_split(block, -(-len(block) // _ROWS_PER_BLOCK)))
 
 
-def _sample(blocks: Sequence[Block], count: int) -> Array:
-    """About `count` snapshots from all over the data, reading some two dozen blocks."""
-    chosen = blocks[:: max(1, len(blocks) // 24)]
+def _sample(blocks: Sequence[Block], count: int, n_blocks: int) -> Array:
+    """About `count` snapshots from all over the data, reading about `n_blocks` blocks."""
+    chosen = blocks[:: max(1, len(blocks) // n_blocks)]
     step = max(1, sum(map(len, chosen)) // count)
     return np.concatenate([rows_of(block)[::step].copy() for block in chosen])
 

@@ -10,13 +10,21 @@ to the singular values. How much they still move tells how far they can be trust
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from modescope.core.arrays import Array
 from modescope.core.errors import ModescopeError
-from modescope.core.models.pod.blocks import Block, Centring, cell_blocks, power_step, squared_norms
+from modescope.core.models.pod.blocks import (
+    CELLS_PER_BLOCK,
+    Block,
+    Centring,
+    cell_blocks,
+    power_step,
+    squared_norms,
+)
 from modescope.core.models.pod.eigen import leading_eigenpairs
 from modescope.core.parallel import Mapper, map_here, thread_count
 from modescope.core.progress import Progress, Report
@@ -50,7 +58,10 @@ def by_snapshots(
 ) -> Factors:
     """The method of snapshots, centring a few thousand cells at a time."""
     count, width, dtype = sum(map(len, blocks)), len(centring.shift), centring.shift.dtype
-    parts = cell_blocks(width)
+    # Each block also costs a pass over the Gram matrix, so they are wide, and equal for the cores.
+    n_parts = thread_count() * -(-width // (2 * CELLS_PER_BLOCK * thread_count()))
+    edges = np.unique(np.linspace(0, width, n_parts + 1).astype(int)).tolist()
+    parts = [slice(*ends) for ends in pairwise(edges)]
 
     def gather(cells: slice) -> Array:
         gathered = np.empty((count, cells.stop - cells.start), dtype)

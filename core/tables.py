@@ -1,7 +1,6 @@
 """Tables as people save them: delimited text in any dialect, and spreadsheets."""
 
 import csv
-import io
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +17,7 @@ SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MAX_BYTES = 200_000_000
 _MISSING = {"", "-", "--", "---", "—", "–", "?", "na", "n/a", "#n/a", "nan", "-nan", "null", "none"}
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eEdD][-+]?\d+)?")
+_PLAIN_NUMBER = re.compile(r"-?\d{1,99}(\.\d*)?([eE][-+]?\d\d?)?")
 _CLOCK = re.compile(r"\d+:\d\d|\d{1,4}[-/.]\d\d?[-/.]\d{2,4}")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 _UNIT = re.compile(r"[\[(].*[\])]|(?!(?i:time|t|run|name|case)$)\D{0,7}")
@@ -46,7 +46,10 @@ class Table:
 
     def numbers(self, column: int) -> Array:
         """One column as floats, with NaN where a cell is empty or says so ("n/a", "-")."""
-        return np.array([self._number(row, column) for row in range(len(self.rows))])
+        texts = self.texts(column)
+        if self._usual_mark == "." and all(map(_PLAIN_NUMBER.fullmatch, texts)):
+            return np.array(texts, float)  # ten times as fast, for what instruments write
+        return np.array([self._number(row, column) for row in range(len(texts))])
 
     def where(self, row: int, column: int) -> str:
         """A cell's place, to begin a message with."""
@@ -118,27 +121,24 @@ def read_table(path: PathLike) -> Table:
 
 
 def _read_text(path: Path) -> list[Row]:
-    from charset_normalizer import from_bytes
-    from clevercsv import Detector
+    from bs4 import UnicodeDammit
+    from clevercsv import Detector, Error
 
-    encodings = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
-    decoded = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=1.0).best()
-    text = io.StringIO(str(decoded or "").removeprefix("\ufeff"), newline=None).read()
-    # Titles follow no dialect, so the end of the file speaks for it.
-    lines = [" ".join(filter(None, line.split(" "))) for line in text.rstrip("\x1a").split("\n")]
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    lines = [re.sub(" +", " ", line).strip(" ") for line in (text or "").splitlines()]
+    # Titles and comments follow no dialect, so the last rows speak for the file.
     sample = [line for line in lines[-400:] if line and not line.startswith("#")]
     sample = sample[-min(40, max(2, len(sample) * 2 // 3)) :]
-    dialect = Detector().detect("\n".join(sample), delimiters=list(",;\t| ")) if sample else None
-    delimiter = getattr(dialect, "delimiter", "") or " "
-    if delimiter == " ":
-        lines = [re.sub(r" (?=[\[(])", "", re.sub(r"^# ", "#", line)) for line in lines]
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
+        dialect = Detector().detect("\n".join(sample), delimiters=list(",;\t| "))
+        if dialect is None or not dialect.delimiter:
+            return []
+        if dialect.delimiter == " ":  # "# time" and "T1 [K]" are one name each
+            lines = [re.sub(r"(?<=^#) | (?=[\[(])", "", line) for line in lines]
+        reader = csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=True)
         return [(reader.line_num, cells) for cells in reader]
-    except csv.Error as error:
-        raise ModescopeError(
-            f"{path}, line {reader.line_num} is not delimited text: {error}. Save it as CSV."
-        ) from error
+    except (Error, csv.Error) as error:
+        raise ModescopeError(f"{path} is not delimited text: {error}. Save it as CSV.") from error
 
 
 def _read_sheet(path: Path) -> list[Row]:

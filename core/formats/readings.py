@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import cache
 from typing import Any
 
@@ -14,12 +13,14 @@ from modescope.core.arrays import Array
 from modescope.core.data.run import FieldInfo
 from modescope.core.errors import ModescopeError
 from modescope.core.files import PathLike, atomic_output
+from modescope.core.formats.clock import clock_seconds
 from modescope.core.models.sensing.model import MAX_ROWS
 from modescope.core.models.sensing.sensor import Sensor, sensor_names
 from modescope.core.tables import SPREADSHEETS, Table, read_table
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", *SPREADSHEETS)
-_TIME_NAMES = ("time", "t", "elapsed", "elapsedtime", "seconds", "timestamp", "datetime", "zeit")
+_DATE_NAMES = ("timestamp", "datetime", "date")
+_TIME_NAMES = ("time", "t", "elapsed", "elapsedtime", "seconds", "zeit", *_DATE_NAMES)
 _COUNTERS = ("", "index", "row", "no", "n", "sample", "scan", "unnamed0")
 _UNIT = re.compile(r"(.*?)\s*(?:[\[(]\s*(.*?)\s*[\])]|(?:\s+in\s+|\s*[,/]\s*|\s+(?=°))(.+))")
 _BARE_UNIT = re.compile(r"(.+?)[ _]+([^\d_ ]+)")
@@ -66,7 +67,7 @@ def read_readings(
             values[:, number] = _converted(table, column, table.numbers(column), *units, notes)
     if np.isnan(values).all():
         raise ModescopeError(f"{table.path} holds no readings. Check its columns.")
-    times = _times(table, clock, heads[clock][1], notes)
+    times = _times(table, clock, heads[clock], notes)
     return _in_order(table, clock, times, values, notes)
 
 
@@ -95,9 +96,12 @@ def write_readings(
 
 
 def read_groups(path: PathLike, like: Sensor) -> list[tuple[Sensor, ...]]:
-    """Sets of sensors `like` the given one, from a table with rows x1, y1, x2, y2, ..."""
+    """Sets of sensors `like` the given one, from columns x1, y1, x2, y2, ..., named or in order."""
     table, dimension = read_table(path), len(like.position)
-    values = np.column_stack([table.numbers(column) for column in range(len(table.header))])
+    found = (re.fullmatch(r"([rxyz])(\d+)", _key(_name_and_unit(h, ())[0])) for h in table.header)
+    named = sorted((int(name[2]), name[1], column) for column, name in enumerate(found) if name)
+    columns = [column for *_, column in named] or range(len(table.header))
+    values = np.column_stack([table.numbers(column) for column in columns])
     groups = []
     for line, row in zip(table.lines, values, strict=True):
         given = row[: np.isfinite(row).sum()]
@@ -175,32 +179,17 @@ def _match_columns(
     return clock, columns
 
 
-def _times(table: Table, column: int, unit: str, notes: list[str]) -> Array:
-    texts = table.texts(column)
-    if not any(":" in text for text in texts):
-        return _converted(table, column, table.numbers(column), unit, "s", notes)
-    seconds = np.full(len(texts), np.nan)
-    for row, text in enumerate(texts):
-        # The date may be written in any order, if it is ISO or stays the same throughout.
-        found = re.fullmatch(
-            r"(.*?)[T ]*(?:(\d+):)?(\d+):(\d+(?:[.,]\d*)?)\s*([AP]M)?", text, re.IGNORECASE
+def _times(table: Table, column: int, head: tuple[str, str], notes: list[str]) -> Array:
+    if any(":" in text for text in table.texts(column)):
+        notes.append("Clock times are taken as seconds from the first row.")
+        return clock_seconds(table, column)
+    (name, unit), times = head, table.numbers(column)
+    if not unit and _key(name) in _DATE_NAMES and ((times > 36_000) & (times < 73_000)).all():
+        raise ModescopeError(
+            f"{table.where(0, column)}: {table.rows[0][column]} could be a spreadsheet's count of "
+            f"days. Give the unit in the header: {name} [d] or {name} [s]."
         )
-        try:
-            if re.match(r"\d{4}-\d\d-\d\d", text):
-                seconds[row] = datetime.fromisoformat(text).timestamp()
-            elif found and texts[0].startswith(found[1]):
-                hours = int(found[2] or 0)
-                hours = hours % 12 + 12 * (found[5].upper() == "PM") if found[5] else hours
-                seconds[row] = 3600 * hours + 60 * int(found[3]) + float(found[4].replace(",", "."))
-            elif text:
-                raise ValueError(text)
-        except ValueError:
-            raise ModescopeError(
-                f"{table.where(row, column)}: {text!r} is not a time that can be read. Give "
-                "seconds, or dates such as 2026-03-31 14:05:00.25."
-            ) from None
-    notes.append("Clock times are taken as seconds from the first row.")
-    return np.asarray((seconds - np.nanmin(seconds)).round(6))
+    return _converted(table, column, times, unit, "s", notes)
 
 
 def _converted(

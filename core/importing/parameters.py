@@ -1,6 +1,7 @@
 """The parameters of each run: from its name, its solver's inputs, or a table."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -141,7 +142,8 @@ def from_table(path: PathLike, runs: Mapping[str, Path]) -> tuple[Columns, dict[
     from modescope.core.tables import read_table
 
     def plain(text: str) -> str:
-        return text.strip().replace("\\", "/").strip("/").casefold()
+        # macOS stores an accent in a name apart from its letter.
+        return unicodedata.normalize("NFC", text).strip().replace("\\", "/").strip("/").casefold()
 
     table = read_table(path)
     known = {plain(file.name): run for run, file in runs.items()}

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modescope.core import FieldInfo, ModescopeError, Sensor, read_readings
-from modescope.core.formats.readings import write_readings
+from modescope.core.formats.readings import read_groups, write_readings
 from modescope.core.tables import read_table
 
 SENSORS = [Sensor("T", (0, 0)), Sensor("T", (1, 0)), Sensor("p", (2, 0))]
@@ -77,7 +77,7 @@ def test_missing_cells_and_columns_are_gaps(tmp_path):
     ("content", "cause"),
     [
         ("", "no table of numbers"),
-        (b"\x89HDF\r\n\x1a\n\x00\x00\x00", "no table of numbers"),
+        (b"\x89HDF\r\n\x1a\n\x00\x00\x00", "not delimited text"),
         (CLEAN.replace("602", "6o2"), "line 3, column T2: '6o2' is not a number"),
         (CLEAN.replace("\n0.5", "\n#REF!"), "'#REF!' is not a number"),
         (CLEAN.replace("602", "inf"), "not a number"),
@@ -92,6 +92,8 @@ def test_missing_cells_and_columns_are_gaps(tmp_path):
         (CLEAN.replace(".", ","), "Decimal commas need semicolons"),
         (CLEAN.replace("599", "599,5"), "line 4 has 5 cells under 4 names"),
         ("time;T1;T2;p1\n0;600;601;1,200\n1;600;601;1,300\n", "thousands separator"),
+        ("timestamp,T1\n46112.5,600\n46112.6,601\n", "count of days"),
+        ("time,T1\n1/2/2026 0:00,600\n5/7/2026 0:00,601\n", "day or the month first"),
     ],
 )
 def test_a_doubtful_log_is_refused_with_its_cause(content, cause, tmp_path):
@@ -112,3 +114,38 @@ def test_a_table_may_have_text_columns(tmp_path):
     table = read_table(tmp_path / "scan.csv")
     assert table.header == ["run", "B0"] and table.texts(0) == ["low; old", "high"]
     assert table.numbers(1).tolist() == [0.06, 0.3]
+
+
+def test_a_short_utf_8_log_is_not_taken_for_another_encoding(tmp_path):
+    log = read(tmp_path, "time [s],T1 [°C],T2 [K],p1 [Pa]\n0,1.5,2,3\n1,2.5,3,\N{MINUS SIGN}4.25\n")
+    np.testing.assert_allclose(log.values[1], [275.65, 3, -4.25])
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ("31/03/2026", "01/04/2026"),
+        ("3/31/2026", "4/1/2026"),
+        ("01.02.2026", "02.02.2026"),
+        ("2026/03/31", "2026/04/01"),
+        ("31-Mar-2026", "1-Apr-2026"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("clock", "step"), [(("23:59:59", "0:00:01"), 2), (("23:59", "0:01"), 120)]
+)
+def test_a_log_may_run_past_midnight(tmp_path, dates, clock, step):
+    rows = [f"{date} {time};600;601;5\n" for date, time in zip(dates, clock, strict=True)]
+    assert read(tmp_path, "time;T1;T2;p1\n" + "".join(rows)).times.tolist() == [0, step]
+
+
+def test_named_coordinates_of_sensor_sets_may_come_in_any_order(tmp_path):
+    (tmp_path / "sets.csv").write_text("Y2,x2 [m],y1,x1,remark\n4,3,2,1,ok\n8,7,6,5,ok\n")
+    first, _ = read_groups(tmp_path / "sets.csv", SENSORS[0])
+    assert [sensor.position for sensor in first] == [(1, 2), (3, 4)]
+
+
+def test_a_file_of_openfoam_probes_is_a_log(tmp_path):
+    probes = "".join(f"# Probe {n} (0.01 {n} 0)\n" for n in range(3)) + "# Time   0   1   2  \n"
+    log = read(tmp_path, probes + BODY.replace(",", "    "), "T")
+    np.testing.assert_allclose(np.c_[log.times, log.values], np.c_[TIMES, VALUES])

@@ -32,11 +32,11 @@ def _syevr(matrix: Array, count: int) -> tuple[Array, Array]:
     values, vectors = np.empty(n, dtype), np.empty((count, n), dtype)
     work, integer_work = np.empty(80 * n, dtype), np.empty(10 * n, np.intc)
     unused, found, status = np.zeros(1, dtype), np.zeros(1, np.intc), np.zeros(1, np.intc)
-    job, by_index, lower = (np.frombuffer(letter, np.uint8) for letter in (b"V", b"I", b"L"))
+    job, by_index, upper = (np.frombuffer(letter, np.uint8) for letter in (b"V", b"I", b"U"))
     arguments = [
         np.array([argument], np.intc) if isinstance(argument, int) else argument
         for argument in (
-            *(job, by_index, lower, n, matrix, n, unused, unused, n - count + 1, n, unused),
+            *(job, by_index, upper, n, matrix, n, unused, unused, n - count + 1, n, unused),
             *(found, values, vectors, n, np.empty(2 * n, np.intc)),
             *(work, len(work), integer_work, len(integer_work), status),
         )

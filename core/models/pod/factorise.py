@@ -85,9 +85,8 @@ def by_snapshots(
     mixtures -= mixtures.mean(axis=1, keepdims=True) * centring.exact
     mixtures = np.vstack([mixtures, np.full(count, centring.exact / count, dtype)])
     rows = np.empty((size + 1, width), dtype)
-    for done, term in enumerate(map_here(lambda cells: mixtures @ gather(cells), parts)):
+    for done, _ in enumerate(map_here(lambda c: np.matmul(mixtures, gather(c), rows[:, c]), parts)):
         progress(Progress(0.8 + 0.2 * done / len(parts)))
-        rows[:, parts[done]] = term
     values, vectors = thin_svd(rows[:size])
     return Factors(values, vectors, energy, _change(np.sqrt(abs(squares)), values), rows[size])
 
@@ -175,8 +174,7 @@ def _mix(mixing: Array, rows: Array) -> Array:
     """`mixing @ rows`, written over the first of `rows`."""
     mixing = mixing.astype(rows.dtype)
     parts = cell_blocks(rows.shape[1])
-    for cells, mixed in zip(parts, map_here(lambda c: mixing @ rows[:, c], parts), strict=True):
-        rows[: len(mixing), cells] = mixed
+    list(map_here(lambda c: np.copyto(rows[: len(mixing), c], mixing @ rows[:, c]), parts))
     return rows[: len(mixing)]
 
 

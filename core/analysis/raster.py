@@ -28,6 +28,9 @@ def rasterise(mesh: Mesh, bounds: Array, columns: int, rows: int) -> Raster:
     x, y = ((mesh.points - bounds[0]) / (bounds[1] - bounds[0]) * (columns, rows) - 0.5).T
     row_above = np.ceil(y).clip(0, rows).astype(np.int32)
     tail, head = mesh.edges.T
+    # On a fine mesh, most edges lie between two rows of pixels.
+    crossed = np.flatnonzero(row_above.take(tail) != row_above.take(head))
+    tail, head = tail[crossed], head[crossed]
     # Both neighbours must compute the same crossing, or pixels fall through the crack.
     tail_is_lower = row_above[tail] < row_above[head]
     lower, upper = np.where(tail_is_lower, tail, head), np.where(tail_is_lower, head, tail)
@@ -35,7 +38,7 @@ def rasterise(mesh: Mesh, bounds: Array, columns: int, rows: int) -> Raster:
     lower, upper = lower[edge], upper[edge]
     crossing = x[lower] + (row - y[lower]) * (x[upper] - x[lower]) / (y[upper] - y[lower])
     column = np.ceil(crossing).clip(0, columns).astype(np.int64)
-    cell = mesh.edge_cells[edge]
+    cell = mesh.edge_cells[crossed[edge]]
     # Sorted along a row, a polygon's crossings enter and leave it in turn.
     order = np.argsort((cell * rows + row) * (columns + 1) + column, kind="stable")
     enter, leave = order[::2], order[1::2]

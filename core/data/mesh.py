@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from modescope.core.arrays import Array
+from modescope.core.data.search import Boxes
 from modescope.core.errors import ModescopeError
 
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ class Mesh:
     @cached_property
     def bounds(self) -> Array:
         """(2, dimension): the lowest and the highest coordinates."""
-        return np.array([self.points.min(axis=0), self.points.max(axis=0)])
+        return np.array([(axis.min(), axis.max()) for axis in self.points.T]).T
 
     @cached_property
     def centres(self) -> Array:
@@ -159,8 +160,8 @@ class Mesh:
 
     def nearest(self, position: Sequence[float], location: Location = "cell") -> int:
         """The number of the cell (or point) nearest to `position`."""
-        offsets = self.sites(location) - np.asarray(position, float)
-        return int(np.einsum("ij,ij->i", offsets, offsets).argmin())
+        boxes = self._centre_boxes if location == "cell" else self._point_boxes
+        return boxes.nearest(np.asarray(position, float))
 
     def contains(self, position: Sequence[float]) -> bool:
         """Whether `position` lies in a cell or on its edge, rather than in a wall or outside."""
@@ -168,10 +169,7 @@ class Mesh:
         if self.dimension == 3:
             return bool(self._locator.FindCell(point) >= 0)
         slack = 1e-7 * np.ptp(self.bounds, axis=0).max()
-        (x_low, x_high), (y_low, y_high) = self._cell_bounds
-        near = (x_low <= point[0] + slack) & (point[0] - slack <= x_high)
-        near &= (y_low <= point[1] + slack) & (point[1] - slack <= y_high)
-        for cell in np.flatnonzero(near):
+        for cell in self._cell_boxes.within(point, slack):
             x, y = (self.points[self.corners(int(cell))] - point).T
             x_next, y_next = np.roll(x, -1), np.roll(y, -1)
             # Seen from outside, the edges' angles cancel; on the edge or inside, they do not.
@@ -193,9 +191,10 @@ class Mesh:
     @cached_property
     def edges(self) -> Array:
         """(E, 2) point numbers: the sides of each cell of a plane mesh in turn, in their order."""
-        following = np.arange(1, self.connectivity.size + 1)
-        following[self.starts[1:] - 1] = self.starts[:-1]
-        return np.stack([self.connectivity, self.connectivity[following]]).astype(np.int64).T
+        ends = np.empty((2, self.connectivity.size), np.int32)
+        ends[0], ends[1, :-1] = self.connectivity, self.connectivity[1:]
+        ends[1, self.starts[1:] - 1] = self.connectivity[self.starts[:-1]]
+        return ends.T
 
     @cached_property
     def edge_cells(self) -> Array:
@@ -206,9 +205,11 @@ class Mesh:
     def outline(self) -> tuple[Array, Array]:
         """The edges that no two cells share: their points (B, 2) and their cells (B,)."""
         tail, head = self.edges.T
-        keys = np.minimum(tail, head) * len(self.points) + np.maximum(tail, head)
-        _, first, counts = np.unique(keys, return_index=True, return_counts=True)
-        single = first[counts == 1]
+        keys = np.minimum(tail, head) * np.int64(len(self.points)) + np.maximum(tail, head)
+        order = np.argsort(keys, kind="stable")  # Nearly sorted already, which this sort exploits.
+        keys = keys[order]
+        differs = np.concatenate([[True], keys[1:] != keys[:-1], [True]])
+        single = order[differs[1:] & differs[:-1]]
         return self.edges[single], self.edge_cells[single]
 
     @cached_property
@@ -232,17 +233,24 @@ class Mesh:
         return locator
 
     @cached_property
-    def _cell_bounds(self) -> list[tuple[Array, Array]]:
-        return [
-            (self._over_corners(np.minimum, axis), self._over_corners(np.maximum, axis))
-            for axis in self.points.T
-        ]
+    def _cell_boxes(self) -> Boxes:
+        return Boxes(*(self._over_corners(end, self.points) for end in (np.minimum, np.maximum)))
+
+    @cached_property
+    def _centre_boxes(self) -> Boxes:
+        return Boxes(self.centres, self.centres)
+
+    @cached_property
+    def _point_boxes(self) -> Boxes:
+        return Boxes(self.points, self.points)
 
     @cached_property
     def _point_volumes(self) -> Array:
         return self._share_out(self.volumes)
 
     def _over_corners(self, operation: np.ufunc, point_values: Array) -> Array:
+        if self.cells.ndim == 2:  # Whole columns at a time are several times faster.
+            return reduce(operation, (point_values.take(corner, 0) for corner in self.cells.T))
         return np.asarray(operation.reduceat(point_values[self.connectivity], self.starts[:-1]))
 
     def _share_out(self, cell_values: Array) -> Array:

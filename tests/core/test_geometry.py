@@ -86,3 +86,18 @@ def test_the_length_of_a_huge_vector():
 def test_one_poloidal_plane_is_a_closed_slab():
     surface = outer_surface(replace(torus(), phi=None))
     assert surface.faces.clean().n_open_edges == 0
+
+
+@given(st.integers(0, 1000), st.booleans())
+def test_searches_agree_with_qhull_in_any_numbering(seed, ordered):
+    random = np.random.default_rng(seed)
+    triangles = Delaunay(random.random((700, 2)))
+    cells = triangles.simplices
+    if ordered:
+        cells = cells[triangles.points[cells, 0].mean(axis=1).argsort()]
+    mesh = Mesh(triangles.points, cells, np.ones(len(cells)))
+    for position in random.uniform(-0.2, 1.2, (8, 2)):
+        assert mesh.contains(position) == (triangles.find_simplex(position) >= 0)
+        for location in ("cell", "point"):
+            apart = np.linalg.norm(mesh.sites(location) - position, axis=1)
+            assert mesh.nearest(position, location) == apart.argmin()

@@ -99,11 +99,8 @@ class POD:
         new = new - self.mean_
         step = new.mean(axis=0) * self.centre
         # The spread of the union is that of each part, plus that of their two means.
-        rows = [
-            self.singular_values_[:, None].astype(dtype) * self.modes_,
-            (new - step).astype(dtype),
-            (np.sqrt(before * len(new) / count) * step[None]).astype(dtype),
-        ]
+        new -= step * (1 - (before / count) ** 0.5)
+        rows = [self.singular_values_[:, None].astype(dtype) * self.modes_, new.astype(dtype)]
         merged = POD(self.rank, centre=False).fit_blocks(rows, self.weights_)
         left_out = self.energy_ * self.discarded_energy()[-1]
         unknown = min(left_out, self.singular_values_[-1] ** 2)
@@ -127,7 +124,7 @@ class POD:
             count * width * side,
         )
         # Single precision overflows, or underflows, on the squares of such values as 1e19 m^-3.
-        spread = float(np.abs(sample - self.mean_).max())
+        spread = max(float(np.abs(row - self.mean_).max()) for row in sample)
         double = work <= _DOUBLE_WORK or not 1e-9 < spread < 1e9
         centring = replace(
             self.centring(np.float64 if double else self.mean_.dtype), exact=self.centre
@@ -245,7 +242,9 @@ def _sample(blocks: Sequence[Block], count: int, n_blocks: int) -> Array:
     """About `count` snapshots from all over the data, reading about `n_blocks` blocks."""
     chosen = blocks[:: max(1, len(blocks) // n_blocks)]
     step = max(1, sum(map(len, chosen)) // count)
-    return np.concatenate([rows_of(block)[::step].copy() for block in chosen])
+    # A block that had to be read is let go, which a view of it would prevent.
+    parts = [b.read()[::step].copy() if isinstance(b, Unread) else b[::step] for b in chosen]
+    return np.concatenate(parts)
 
 
 def _checked_weights(weights: ArrayLike | None, width: int) -> Array | None:

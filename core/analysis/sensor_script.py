@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from modescope.core import scripts
 from modescope.core.analysis.sensor_views import Outcome
 from modescope.core.models.reduction import Reduction
-from modescope.core.models.sensing.ensemble import Ensemble
+from modescope.core.models.sensing.ensemble_model import Ensemble
 from modescope.core.models.sensing.estimate import Estimate
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from modescope.core.arrays import Array
 from modescope.core.data.run import Run
-from modescope.core.models.sensing.ensemble import Ensemble, EnsembleEstimate
+from modescope.core.models.sensing.ensemble_model import Ensemble, EnsembleEstimate
 from modescope.core.models.sensing.estimate import Estimate, Interval
 from modescope.core.models.sensing.model import SensorModel
 from modescope.core.models.sensing.sensor import Sensor

@@ -11,10 +11,10 @@ from modescope.core.cli import (
     export,
     fit,
     info,
+    onnx,
     place,
     pod,
     predict,
-    sensing,
     verify,
 )
 from modescope.core.errors import ModescopeError
@@ -35,7 +35,7 @@ app.command()(predict.predict)
 app.command()(export.export)
 app.command()(place.place)
 app.command()(ensemble.ensemble)
-app.command()(sensing.onnx)
+app.command()(onnx.onnx)
 app.command()(verify.verify)
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from modescope.core.cli import sensing
+from modescope.core.cli import sensing, sensor_options
 from modescope.core.cli.common import (
     Data,
     Output,
@@ -21,14 +21,14 @@ from modescope.core.progress import stage
 
 if TYPE_CHECKING:
     from modescope.core.data.run import Run
-    from modescope.core.models.sensing.ensemble import Ensemble
+    from modescope.core.models.sensing.ensemble_model import Ensemble
     from modescope.core.models.sensing.study import SensorStudy
 
 
 def ensemble(
     data: Data,
     output: Output,
-    field: sensing.Field = None,
+    field: sensor_options.Field = None,
     members: Annotated[int, typer.Option(min=1, help="Random sets of sensors.")] = 30,
     count: Annotated[int, typer.Option(min=1, help="Sensors in each random set.")] = 3,
     positions: Annotated[
@@ -36,10 +36,10 @@ def ensemble(
     ] = None,
     model: Annotated[str, typer.Option(help="shred or live.")] = "shred",
     preset: Annotated[str, typer.Option(help="quick, default or paper.")] = "quick",
-    noise: sensing.Noise = None,
-    zone: sensing.Zones = None,
-    walls_only: sensing.WallsOnly = False,
-    spacing: sensing.Spacing = 0.0,
+    noise: sensor_options.Noise = None,
+    zone: sensor_options.Zones = None,
+    walls_only: sensor_options.WallsOnly = False,
+    spacing: sensor_options.Spacing = 0.0,
     seed: Seed = 0,
     split: Splits = None,
     scheduler: Scheduler = None,
@@ -52,12 +52,12 @@ def ensemble(
     from modescope.core.models.sensing.ensemble import fit_ensemble, random_groups
     from modescope.core.models.storage import save_model
 
-    region = sensing.parse_region(zone, walls_only, spacing)
+    region = sensor_options.parse_region(zone, walls_only, spacing)
     dataset = open_data(data, split)
     check_output(output, overwrite, [*dataset.paths, *filter(None, [positions])])
     with progress_bar() as progress, workers(scheduler) as mapper:
         study = sensing.prepare(dataset, None, stage(progress, 0, 0.05))
-        like = sensing.template(study, field, noise)
+        like = sensor_options.template(study, field, noise)
         if positions is None:
             groups = random_groups(study, members, count, like, region, seed)
         else:

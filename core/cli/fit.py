@@ -14,7 +14,7 @@ from modescope.core.cli.common import (
     open_data,
     progress_bar,
 )
-from modescope.core.cli.sensing import Noise, Sensors
+from modescope.core.cli.sensor_options import Noise, Sensors
 from modescope.core.errors import ModescopeError
 
 

@@ -5,22 +5,22 @@ from typing import Annotated
 
 import typer
 
-from modescope.core.cli import sensing
+from modescope.core.cli import sensing, sensor_options
 from modescope.core.cli.common import AsJson, Data, Splits, open_data, print_table, progress_bar
 from modescope.core.progress import stage
 
 
 def place(
     data: Data,
-    field: sensing.Field = None,
+    field: sensor_options.Field = None,
     count: Annotated[int, typer.Option(min=1, help="How many, with the pinned ones.")] = 3,
-    noise: sensing.Noise = None,
+    noise: sensor_options.Noise = None,
     pin: Annotated[
         list[str] | None, typer.Option(metavar="FIELD@X,Y", help="A sensor that stays; repeatable.")
     ] = None,
-    zone: sensing.Zones = None,
-    walls_only: sensing.WallsOnly = False,
-    spacing: sensing.Spacing = 0.0,
+    zone: sensor_options.Zones = None,
+    walls_only: sensor_options.WallsOnly = False,
+    spacing: sensor_options.Spacing = 0.0,
     curve: Annotated[
         bool, typer.Option("--curve", help="Also give the errors of each smaller count.")
     ] = False,
@@ -30,14 +30,14 @@ def place(
     """Find the best positions for sensors, by cross-validation on the training runs."""
     from modescope.core.models.sensing.placement import Placer
 
-    region = sensing.parse_region(zone, walls_only, spacing)
+    region = sensor_options.parse_region(zone, walls_only, spacing)
     dataset = open_data(data, split)
-    pinned = [sensing.parse_sensor(text, dataset, noise) for text in pin or ()]
+    pinned = [sensor_options.parse_sensor(text, dataset, noise) for text in pin or ()]
     if field is not None:
-        sensing.parse_field(field, dataset)
+        sensor_options.parse_field(field, dataset)
     with progress_bar() as progress:
         study = sensing.prepare(dataset, None, stage(progress, 0, 0.5))
-        like = sensing.template(study, field, noise)
+        like = sensor_options.template(study, field, noise)
         placer = Placer(study, like, region, stage(progress, 0.5, 0.7))
         found = [placer.place(count, pinned, stage(progress, 0.7, 0.85 if curve else 1))]
         if curve and count > max(1, len(pinned)):

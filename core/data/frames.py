@@ -38,6 +38,11 @@ class LazyFrames:
         return np.stack([self.frame(i) for i in indices])
 
 
+def size_in_bytes(*all_frames: Frames) -> int:
+    """Their size in single precision, uncompressed."""
+    return 4 * sum(prod(frames.shape) for frames in all_frames)
+
+
 def frame_blocks(frames: Frames) -> list[slice]:
     """Slices that cover `frames` in blocks of about `BLOCK_BYTES`, and of one frame at least."""
     count = frames.shape[0]

@@ -1,10 +1,8 @@
 """Charts and maps as files for a paper: PNG, SVG, PDF, animations, and their numbers as CSV."""
 
-import csv
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +16,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
 from modescope.core.analysis.raster import rasterise
-from modescope.core.arrays import Array
 from modescope.core.errors import ModescopeError
 from modescope.core.figures.charts import (
     SERIES,
@@ -30,6 +27,7 @@ from modescope.core.figures.charts import (
     Scale,
     with_units,
 )
+from modescope.core.figures.columns import write_csv
 from modescope.core.files import PathLike, atomic_output
 from modescope.core.progress import Progress, Report, ignore
 
@@ -47,7 +45,7 @@ def save_figure(path: PathLike, content: Chart | Maps | Picture, overwrite: bool
         if suffix == ".csv":
             if isinstance(content, Picture):
                 raise ModescopeError(f"{path}: a picture has no numbers. Export the state instead.")
-            _write_columns(draft, _columns(content))
+            write_csv(draft, content)
             return
         with _new_figure() as figure:
             if isinstance(content, Chart):
@@ -200,33 +198,3 @@ def _marker_labels(
     for members in (groups == number for number in range(count)):
         x, y = places[members].T
         yield ", ".join(names[members]), (x.max(), y.mean())
-
-
-def _columns(content: Chart | Maps) -> Iterator[tuple[str, Array]]:
-    if isinstance(content, Maps):
-        canvas = content.canvas
-        layers = [layer for layer in content.layers if layer.values is not None]
-        on_points = canvas.cells is None and all(layer.location == "point" for layer in layers)
-        sites = canvas.plane.sites("point" if on_points else "cell")
-        yield from zip(canvas.axis_names, sites.T, strict=True)
-        for layer in layers:
-            assert layer.values is not None
-            values = layer.values if on_points else canvas.on_plane(layer.values, layer.location)
-            yield f"{layer.title}: {layer.scale.label}", values
-        return
-    last_x = None
-    for curve in content.curves:
-        if last_x is None or not np.array_equal(curve.x, last_x):
-            yield content.x_label, (last_x := curve.x)
-        yield f"{curve.name}: {content.y_label}", curve.y
-        if curve.band:
-            yield from zip((f"{curve.name}: low", f"{curve.name}: high"), curve.band, strict=True)
-
-
-def _write_columns(path: Path, columns: Iterable[tuple[str, Array]]) -> None:
-    listed = list(columns)
-    with path.open("w", newline="", encoding="utf-8-sig") as stream:
-        writer = csv.writer(stream)
-        # A spreadsheet would run a heading that begins like a formula.
-        writer.writerow("'" * (name.lstrip()[:1] in "=+-@") + name for name, _ in listed)
-        writer.writerows(zip_longest(*(values for _, values in listed), fillvalue=""))

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import partial
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from modescope.core.arrays import Array
 from modescope.core.data.dataset import Dataset
-from modescope.core.data.frames import Frames
+from modescope.core.data.frames import Frames, size_in_bytes
 from modescope.core.data.mesh import Mesh
 from modescope.core.data.run import SPLITS, FieldInfo, Run
 from modescope.core.errors import ModescopeError
@@ -265,4 +264,4 @@ def _write_into(run: Run, folder: Path, compress: bool, progress: Report = ignor
 
 def stored_bytes(run: Run) -> int:
     """The size of a run's frames in single precision, uncompressed."""
-    return 4 * sum(prod(frames.shape) for frames in (*run.fields.values(), *run.std.values()))
+    return size_in_bytes(*run.fields.values(), *run.std.values())

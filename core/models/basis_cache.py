@@ -19,7 +19,8 @@ from modescope.core.files import atomic_output
 from modescope.core.formats.hdf5 import StoredFrames, open_hdf5
 from modescope.core.formats.native import stored_bytes
 from modescope.core.models.pod import POD
-from modescope.core.models.reduction import Projection, Reduction
+from modescope.core.models.projection import Projection
+from modescope.core.models.reduction import Reduction
 from modescope.core.models.storage import load_tree, store_tree
 from modescope.core.progress import Progress, Report, ignore
 

@@ -1,13 +1,12 @@
 """Simulated frames for the GUI thread, which must never wait for a disk."""
 
 from collections import OrderedDict
-from math import prod
 
 from PySide6.QtCore import QObject, Signal
 
 from modescope.core.analysis.ranges import value_ranges
 from modescope.core.arrays import Array
-from modescope.core.data.frames import BLOCK_BYTES, cache
+from modescope.core.data.frames import BLOCK_BYTES, cache, size_in_bytes
 from modescope.core.data.run import Run
 from modescope.core.progress import Report
 from modescope.gui.jobs import JobRunner
@@ -59,7 +58,7 @@ class Truth(QObject):
         known = self.ranges(run, name)
 
         def read(_: Report) -> tuple[Array, Ranges]:
-            if 4 * prod(run.fields[name].shape) <= BLOCK_BYTES:
+            if size_in_bytes(run.fields[name]) <= BLOCK_BYTES:
                 run.load(name)
             return run.frame(name, index).copy(), known or value_ranges([run], name)
 

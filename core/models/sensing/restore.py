@@ -1,7 +1,7 @@
 """Sensor models from the contents of a model file."""
 
 from modescope.core.models.sensing.belief import Method
-from modescope.core.models.sensing.ensemble import Ensemble
+from modescope.core.models.sensing.ensemble_model import Ensemble
 from modescope.core.models.sensing.model import SensorModel
 from modescope.core.models.sensing.network import Network
 from modescope.core.models.sensing.ridge import DelayRidge

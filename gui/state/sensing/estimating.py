@@ -9,7 +9,7 @@ from modescope.core.analysis.sensor_views import Outcome
 from modescope.core.arrays import Array
 from modescope.core.data.run import Run
 from modescope.core.formats.readings import Readings, read_readings
-from modescope.core.models.sensing.ensemble import Ensemble
+from modescope.core.models.sensing.ensemble_model import Ensemble
 from modescope.core.models.sensing.model import SensorModel
 from modescope.core.models.sensing.sensor import Sensor, sensor_names
 from modescope.core.models.sensing.study import SensorStudy

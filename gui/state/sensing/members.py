@@ -2,13 +2,8 @@
 
 from dataclasses import asdict
 
-from modescope.core.models.sensing.ensemble import (
-    Ensemble,
-    Ranked,
-    fit_ensemble,
-    random_groups,
-    rank_members,
-)
+from modescope.core.models.sensing.ensemble import Ranked, fit_ensemble, random_groups, rank_members
+from modescope.core.models.sensing.ensemble_model import Ensemble
 from modescope.core.models.sensing.sensor import Sensor
 from modescope.core.models.storage import Tree
 from modescope.core.progress import Progress

@@ -19,8 +19,7 @@ from typing import Any
 
 from measuring import CLI, WORK, measure
 
-from modescope.core import load_model, open_dataset, write_dataset
-from modescope.core.models.parametric.mlp import PAPER_RANK, paper_bases, train_on
+from modescope.core import fit_mlp, load_model, open_dataset, write_dataset
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -55,11 +54,8 @@ def time_models(source: str, scratch: Path) -> None:
         print(f"export as {kind}, from launch to exit:", *(f"{s:.2f} s" for s in each))
 
     start = time.perf_counter()
-    reduction = paper_bases(dataset, None, PAPER_RANK)
-    reduced = time.perf_counter()
-    network = train_on(reduction, PAPER_RANK)
-    trained = time.perf_counter()
-    print(f"mlp: bases {reduced - start:.1f} s, torch and all networks {trained - reduced:.1f} s")
+    network = fit_mlp(dataset)
+    print(f"mlp: bases, import of torch and all networks {time.perf_counter() - start:.1f} s")
     name = next(iter(dataset.fields))
     for model in (load_model(path), network):
         mean, level = (

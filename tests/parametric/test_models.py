@@ -24,6 +24,7 @@ from modescope.core import (
 from modescope.core.analysis.accuracy import relative_error
 from modescope.core.analysis.rank_sweep import sweep_ranks
 from modescope.core.data.frames import LazyFrames
+from modescope.core.models.parametric import plane_basis
 from modescope.core.models.parametric.network import Recipe
 
 QUERY = {"nu": 0.45, "fuel": 0.3, "heat": 0.17}
@@ -88,6 +89,23 @@ def test_the_network_learns_the_equilibrium_and_loses_the_turbulence(torus, mlp)
     truth = equilibrium(torus.mesh, QUERY)
     assert relative_error(torus.mesh, mlp.mean("n", QUERY).value, truth["n"]) < 0.1
     assert mlp.fluctuation("n", QUERY).value.mean() < 0.4 * (truth["level"] * truth["n"]).mean()
+
+
+@pytest.mark.parametrize("change", [lambda f: f, lambda f: 600 + f, lambda f: 1e19 * f, np.sign])
+def test_the_quick_basis_of_large_scans_is_within_a_percent_of_the_best(change, monkeypatch):
+    monkeypatch.setattr(plane_basis, "_EXACT_VALUES", 0)
+    mesh = torus_mesh(20, 24, 16)
+    mesh = replace(mesh, volumes=mesh.centres[:, 0] ** 3)
+    runs = [
+        replace(run, fields={"n": change(run.read("n"))}) for run in torus_scan(12, 0, 1, mesh).runs
+    ]
+    basis = plane_basis.PlaneBasis.fit(scan := Dataset(mesh, runs), "n", 10, lambda _: None)
+    rows = np.concatenate([run.frame("n", 0) for run in scan.runs], dtype=float)
+    roots = np.sqrt(scan.weights("n"))
+    miss = (rows - np.concatenate(basis.coefficients) @ basis.modes) * roots
+    values = np.linalg.svd(rows * roots, compute_uv=False)
+    assert np.linalg.norm(miss) < 1.01 * np.linalg.norm(values[10:]) + 1e-6 * values[0]
+    assert basis.lowest == rows.min()
 
 
 def test_only_the_cosine_tells_mirrored_planes_apart():

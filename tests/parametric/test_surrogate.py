@@ -8,7 +8,7 @@ from helpers import stepped_mesh, wave_run, wave_scan
 from scipy.interpolate import CubicSpline
 from scipy.stats import qmc
 
-from modescope.core import Dataset, Mesh, ModescopeError, Run, fit_surrogate
+from modescope.core import Dataset, Mesh, ModescopeError, Run, fit_mlp, fit_surrogate
 
 MESH = Mesh.rectilinear(np.linspace(0, 1, 61), np.arange(2.0))
 X = MESH.centres[:, 0]
@@ -74,6 +74,46 @@ def test_two_runs_give_the_line_between_them():
     estimate = model.mean("f", {"a": 1.5})
     assert estimate.value == pytest.approx(1.5 * X - 1, abs=5e-3)
     assert np.isfinite(estimate.std).all()
+
+
+def test_two_runs_do_not_claim_to_know_what_lies_between_them():
+    model = fit_surrogate(steady(lambda a: np.exp(-a * X), [{"a": 1.0}, {"a": 2.0}]))
+    estimate = model.mean("f", {"a": 1.5})
+    assert (np.abs(estimate.value - np.exp(-1.5 * X)) < 2 * estimate.std).all()
+
+
+def test_few_runs_in_eight_parameters_do_not_flatter_the_reported_error():
+    def f(**parameters):
+        p = np.array(list(parameters.values()))
+        return np.sin(p) / np.arange(1, 9) @ np.cos(np.arange(1, 9)[:, None] * X) + p[0] * p[1] * X
+
+    points = 2 * qmc.LatinHypercube(8, seed=0).random(56) - 1
+    scan = [dict(zip("abcdefgh", point, strict=True)) for point in points]
+    model = fit_surrogate(steady(f, scan[:16]))
+    estimates = [model.mean("f", p) for p in scan[16:]]
+    misses = np.array([e.value - f(**p) for e, p in zip(estimates, scan[16:], strict=True)])
+    actual = np.sqrt((misses**2).mean(axis=1)).mean()
+    assert 0.5 < model.cross_validation["f"].misses.mean() / actual < 2.5
+    assert (np.abs(misses) < 2 * np.array([e.std for e in estimates])).mean() > 0.8
+
+
+def test_a_scan_of_one_parameter_at_a_time_cannot_speak_for_two():
+    base = {"a": 1.0, "b": 2.0, "c": 3.0}
+    scan = [base, *(base | {name: base[name] + step} for name in base for step in (-1, 1))]
+    space = fit_surrogate(steady(lambda a, b, c: a * b * X + c, scan)).space
+    assert not space.warnings(base | {"b": 2.6})
+    assert "changes a and c together" in space.warnings(base | {"a": 1.3, "c": 2.7})[0]
+
+
+@pytest.mark.parametrize("fit, tolerance", [(fit_surrogate, 1e-3), (fit_mlp, 0.1)])
+def test_a_steady_solver_gives_its_converged_states_however_long_each_took(fit, tolerance):
+    runs = []
+    for number, a in enumerate(np.linspace(1, 3, 7)):
+        iterations = np.array([*range(100, 230 + 95 * number, 100), 231.0 + 95 * number])
+        frames = np.outer(1 - np.exp(-10 * iterations / iterations[-1]), np.sin(a * X))
+        runs.append(Run(f"r{number}", {"a": a}, iterations, {"f": frames}, split="train"))
+    run = fit(Dataset(MESH, runs)).predict({"a": 1.2})
+    assert len(run.times) == 1 and error(run.frame("f", 0), np.sin(1.2 * X)) < tolerance
 
 
 def test_a_field_that_never_changes_is_returned_as_it_is():

@@ -46,16 +46,20 @@ class Donors:
 
         `levels` (R,) are the logarithms of the runs' fluctuation amplitudes.
         """
-        size = 4 * sum(prod(runs[0].fields[name].shape[1:]) for name in fields)
+        size = _state_bytes(runs[0], fields)
         features = _features(space, space.inputs, levels)
         medoids = _medoids(features, min(MAX_DONORS, max(1, budget // size)))
-        chosen = [runs[number] for number in medoids]
+        return cls.of([runs[number] for number in medoids], fields, features[medoids])
+
+    @classmethod
+    def of(cls, runs: Sequence[Run], fields: Sequence[str], features: Array) -> Self:
+        resident = len(runs) * _state_bytes(runs[0], fields) <= _RESIDENT_BYTES
         snapshots: dict[str, Frames] = {}
         for name in fields:
-            shape = (len(chosen), *runs[0].fields[name].shape[1:])
-            frames = LazyFrames(shape, partial(_last_frame, chosen, name))
-            snapshots[name] = frames[:] if size * len(chosen) <= _RESIDENT_BYTES else frames
-        return cls(tuple(run.name for run in chosen), features[medoids], snapshots)
+            shape = (len(runs), *runs[0].fields[name].shape[1:])
+            frames = LazyFrames(shape, partial(_last_frame, runs, name))
+            snapshots[name] = frames[:] if resident else frames
+        return cls(tuple(run.name for run in runs), features, snapshots)
 
     def nearest(self, space: ParameterSpace, query: Array, level: float) -> str:
         wanted = _features(space, query[None], np.array([level]))
@@ -83,6 +87,10 @@ class Donors:
 
 def _features(space: ParameterSpace, inputs: Array, levels: Array) -> Array:
     return np.column_stack([space.even(inputs), _LEVEL_WEIGHT * levels])
+
+
+def _state_bytes(run: Run, fields: Sequence[str]) -> int:
+    return 4 * sum(prod(run.fields[name].shape[1:]) for name in fields)
 
 
 def _last_frame(runs: Sequence[Run], name: str, number: int) -> Array:

@@ -1,7 +1,7 @@
 """The training runs of one field on one time axis, as coefficients of a few modes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from math import prod
 from typing import Self
 
@@ -11,6 +11,7 @@ from modescope.core.arrays import Array
 from modescope.core.data.dataset import Dataset
 from modescope.core.data.run import Run
 from modescope.core.models.parametric.base import Sites
+from modescope.core.models.parametric.clock import Clock
 from modescope.core.models.reduction import fit_pod, project_runs
 from modescope.core.models.storage import Tree
 from modescope.core.progress import Report, stage
@@ -18,45 +19,6 @@ from modescope.core.progress import Report, stage
 MAX_RANK = 256
 _MODE_BYTES = 200_000_000
 _DOUBLE_VALUES = 4_000_000
-
-
-@dataclass(frozen=True)
-class Clock:
-    """The `times` (T,) at which a model predicts, and which runs cover each (R, T)."""
-
-    times: Array
-    covered: Array
-    final_only: bool = False
-
-    @classmethod
-    def of(cls, runs: Sequence[Run], inputs: Array) -> Self:
-        """The times of the longest run, where at least half of the runs have data.
-
-        Runs that share no stretch of time, as steady solvers leave them, give their last frames.
-        """
-        longest = max(runs, key=lambda run: (np.ptp(run.times), len(run.times)))
-        times = longest.times
-        if len(times) > 1:
-            # Solvers with adaptive steps start and stop a little off each other's times.
-            slack = np.gradient(times) / 4
-            covered = np.array(
-                [(run.times[0] - slack <= times) & (times <= run.times[-1] + slack) for run in runs]
-            )
-            kept = covered.mean(axis=0) >= 0.5
-            kept &= [len(np.unique(inputs[column], axis=0)) > 1 for column in covered.T]
-            if kept.sum() > 1:
-                return cls(times[kept], covered[:, kept])
-        ends = np.median([run.times[-1] for run in runs])
-        return cls(np.array([ends]), np.ones((len(runs), 1), bool), final_only=True)
-
-    def resample(self, run: Run, rows: Array) -> Array:
-        """A run's `rows` (its times, ...) at these times, interpolated linearly."""
-        if self.final_only:
-            return rows[-1:]
-        position = np.interp(self.times, run.times, np.arange(len(rows)))
-        before = position.astype(int)
-        share = (position - before).reshape(-1, *[1] * (rows.ndim - 1))
-        return np.asarray((1 - share) * rows[before] + share * rows[np.ceil(position).astype(int)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +94,24 @@ class Expansion:
             rounding,
             shift,
         )
+
+    @cached_property
+    def sizes(self) -> Array:
+        """(R,) each run's root-mean-square norm over its frames."""
+        squares = ((self.coefficients @ self.metric) ** 2).sum(axis=2)
+        frames = self.covered.sum(axis=1)
+        sizes = np.sqrt((squares * self.covered).sum(axis=1) / np.maximum(frames, 1))
+        return np.asarray(np.where(frames > 0, sizes, sizes.max()))
+
+    def block(self, most_frames: int) -> tuple[Array, Array]:
+        """The runs of the largest block that just they cover, and its frames, evenly thinned."""
+        patterns, group, counts = np.unique(
+            self.covered.T, axis=0, return_inverse=True, return_counts=True
+        )
+        best = (counts * patterns.sum(axis=1)).argmax()
+        frames = np.flatnonzero(group.ravel() == best)
+        kept = np.linspace(len(frames) - 1, 0, min(len(frames), most_frames)).round().astype(int)
+        return np.flatnonzero(patterns[best]), frames[kept]
 
     def expand(self, coefficients: Array, sites: Sites) -> Array:
         """(..., sites) or (..., sites, components) from `coefficients` (..., K)."""

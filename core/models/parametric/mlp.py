@@ -26,8 +26,9 @@ from modescope.core.models.parametric.base import (
     Sites,
     chosen_fields,
 )
-from modescope.core.models.parametric.expansion import Clock
+from modescope.core.models.parametric.clock import Clock
 from modescope.core.models.parametric.network import Network, Recipe, train_networks
+from modescope.core.models.parametric.plane_basis import PlaneBasis
 from modescope.core.models.parametric.signs import is_potential
 from modescope.core.models.parametric.space import Parameters, ParameterSpace
 from modescope.core.models.reduction import Reduction
@@ -40,9 +41,6 @@ ANGLES: tuple[Angle, ...] = ("sine", "sine-cosine")
 PAPER_RANK = 10
 PAPER_RECIPE = Recipe()
 _PAPER_SAMPLES_PER_RUN = 80
-# Turbulence has a flat spectrum, on which iterating for ten modes takes twice as long as the direct
-# method that POD uses for this many.
-_QUICKEST_RANK = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,18 +131,14 @@ def fit_mlp(
 
     `angle="sine"` is the paper's input, which cannot tell phi from pi - phi; "sine-cosine" can.
     """
-    reduction = paper_bases(dataset, fields, rank, stage(progress, 0, 0.4))
-    return train_on(reduction, rank, angle, recipe, seed, stage(progress, 0.4, 1))
-
-
-def paper_bases(
-    dataset: Dataset, fields: Sequence[str] | None, rank: int, progress: Report = ignore
-) -> Reduction:
-    """The uncentred bases of the training runs, with `rank` modes or more."""
     ParameterSpace.of(dataset)  # Refuses a scan that scans nothing, before the long work.
-    samples = paper_samples(dataset, dataset.split("train"), fields)
-    rank = max(rank, _QUICKEST_RANK) if dataset.mesh.toroidal else rank
-    return Reduction.fit(samples, rank, centre=False, progress=progress)
+    if angle not in ANGLES:
+        raise ModescopeError(f"{angle!r} is no angle input. Choose {' or '.join(ANGLES)}.")
+    samples, bases = paper_samples(dataset, dataset.split("train"), fields), {}
+    for order, name in enumerate(samples.fields):
+        start, stop = (0.5 * step / len(samples.fields) for step in (order, order + 1))
+        bases[name] = PlaneBasis.fit(samples, name, rank, stage(progress, start, stop))
+    return _train(samples, bases, angle, recipe, seed, stage(progress, 0.5, 1))
 
 
 def paper_samples(dataset: Dataset, runs: Sequence[Run], fields: Sequence[str] | None) -> Dataset:
@@ -175,19 +169,28 @@ def train_on(
     progress: Report = ignore,
 ) -> PaperModel:
     """The model on the first `rank` modes of an uncentred `reduction`."""
-    if angle not in ANGLES:
-        raise ModescopeError(f"{angle!r} is no angle input. Choose {' or '.join(ANGLES)}.")
-    dataset = reduction.dataset
+    bases = {name: PlaneBasis.of(reduction, name, rank) for name in reduction.pods}
+    return _train(reduction.dataset, bases, angle, recipe, seed, progress)
+
+
+def _train(
+    dataset: Dataset,
+    bases: dict[str, PlaneBasis],
+    angle: Angle,
+    recipe: Recipe,
+    seed: int,
+    progress: Report,
+) -> PaperModel:
     space, runs = ParameterSpace.of(dataset), dataset.split("train")
-    fields = chosen_fields(dataset, list(reduction.pods))
+    fields = chosen_fields(dataset, list(bases))
     floors = {
-        name: low
-        for name, (low, _) in reduction.ranges.items()
-        if low > 0 and not fields[name].components and not is_potential(name)
+        name: basis.lowest
+        for name, basis in bases.items()
+        if basis.lowest > 0 and not fields[name].components and not is_potential(name)
     }
     modes = {
-        name: pod.modes_[:rank].reshape(-1, *dataset.snapshot_shape(name))
-        for name, pod in reduction.pods.items()
+        name: basis.modes.reshape(-1, *dataset.snapshot_shape(name))
+        for name, basis in bases.items()
     }
     times = np.zeros(1) if dataset.mesh.toroidal else Clock.of(runs, space.inputs).times
     described = dataset.mesh, fields, space, times, runs[0].time_units, tuple(floors)
@@ -195,10 +198,7 @@ def train_on(
     # A model of one time learns from final frames alone.
     rows = slice(-1, None) if len(times) == 1 and not dataset.mesh.toroidal else ALL
     inputs = [_inputs(model, u, run.times[rows]) for run, u in zip(runs, space.inputs, strict=True)]
-    targets = [
-        np.concatenate([reduction.coefficients(run, name)[rows, :rank] for run in runs])
-        for name in fields
-    ]
+    targets = [np.concatenate([run[rows] for run in each.coefficients]) for each in bases.values()]
     networks = train_networks(np.concatenate(inputs), targets, recipe, seed, progress)
     return replace(model, networks=dict(zip(fields, networks, strict=True)))
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import Self
 
 import numpy as np
@@ -17,6 +18,7 @@ Parameters = Mapping[str, float]
 MAX_RUNS = 3000
 # Parameters that passed through single precision differ by this much and are still the same.
 _ROUNDING = 3e-7
+_OFF_THE_AXIS = 0.05
 _BENDS = 10.0 ** np.arange(1, -8, -0.25)
 
 
@@ -159,6 +161,8 @@ class ParameterSpace:
             )
             if outside
         ]
+        if not found and (pair := self._never_together(parameters)):
+            found.append(f"No training run changes {pair} together: this is an extrapolation.")
         if not found and self.distances(parameters).min() > self._reach:
             found.append(
                 "Each parameter is within its range, but no training run is near this "
@@ -191,6 +195,17 @@ class ParameterSpace:
         gaps = np.sqrt(squared_distances(points, points))
         np.fill_diagonal(gaps, np.inf)
         return max(1.5 * float(gaps.min(axis=1).max()), 0.3)
+
+    def _never_together(self, parameters: Parameters) -> str:
+        """Two parameters that the query moves from the base case, and the scan only one by one."""
+        base = np.median(self.inputs, axis=0)
+        scanned = np.abs(self.inputs - base) > 1e-6
+        moved = np.flatnonzero(np.abs(self.query(parameters) - base) > _OFF_THE_AXIS)
+        names = np.array(self.names)[self.varying]
+        for first, second in combinations(moved, 2):
+            if not (scanned[:, first] & scanned[:, second]).any():
+                return f"{names[first]} and {names[second]}"
+        return ""
 
     def _outside(self, values: Array) -> Array:
         return np.asarray((values < self.low - self._slack) | (values > self.high + self._slack))

@@ -12,9 +12,11 @@ from modescope.core.data.dataset import Dataset
 from modescope.core.data.frames import LazyFrames
 from modescope.core.data.run import Run
 from modescope.core.models.parametric.base import Estimate, ParametricModel, Sites, chosen_fields
+from modescope.core.models.parametric.calibration import Validation
+from modescope.core.models.parametric.clock import Clock
 from modescope.core.models.parametric.donors import DONOR_BYTES
-from modescope.core.models.parametric.expansion import Clock, Expansion
-from modescope.core.models.parametric.response import Response, Validation, run_sizes
+from modescope.core.models.parametric.expansion import Expansion
+from modescope.core.models.parametric.response import Response, rechecked
 from modescope.core.models.parametric.space import Parameters, ParameterSpace, spread_out
 from modescope.core.models.storage import Tree
 from modescope.core.parallel import one_blas_thread
@@ -126,7 +128,7 @@ def fit_surrogate(
     responses = {}
     for order, name in enumerate(infos):
         report = stage(progress, order / len(infos), (order + 1) / len(infos), f"Fitting {name}")
-        responses[name] = _best_response(dataset, space, name, clock, rank, report)
+        responses |= rechecked({name: _best_response(dataset, space, name, clock, rank, report)})
     positive = tuple(
         name
         for name, response in responses.items()
@@ -148,7 +150,7 @@ def _best_response(
     expansion = Expansion.fit(dataset, name, clock, None, rank, stage(progress, 0, 0.6))
     (plain,) = Response.fit(space, [expansion])
     others = []
-    sizes, (low, high) = run_sizes(expansion), expansion.limits
+    sizes, (low, high) = expansion.sizes, expansion.limits
     if sizes.min() > 1e-6 * sizes.max() and sizes.max() > 2 * sizes.min():
         others.append(Response.fit_sized(space, expansion))
     if low > 0 and high > 2 * low:

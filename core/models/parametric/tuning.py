@@ -19,6 +19,7 @@ _POPULATION, _ELITE, _MOST_GENERATIONS = 32, 6, 30
 _DIRECTION_WIDTH = 1.5
 _KEPT_PER_FAMILY = 3
 _MEMBER_BYTES = 100_000_000
+_FEWEST_SITES, _SAFE_SITES_PER_PARAMETER, _FOLDS = 4, 5, 4
 
 
 def tune(inputs: Array, bends: Array, targets: Sequence[Array]) -> Kernels:
@@ -34,7 +35,7 @@ def tune(inputs: Array, bends: Array, targets: Sequence[Array]) -> Kernels:
     # Only inner products between runs matter, and a square factor keeps them all.
     factors = [np.asarray(np.linalg.qr(rows.T, mode="r")).T for rows in centred if rows.any()]
     prior = _Prior(bends)
-    if len(sites) < 4 or not factors:
+    if len(sites) < _FEWEST_SITES or not factors:
         return prior.fallback()
     random = np.random.default_rng(0)
     found = [_search(prior, order, sites, factors, random) for order in SMOOTHNESS]
@@ -44,6 +45,33 @@ def tune(inputs: Array, bends: Array, targets: Sequence[Array]) -> Kernels:
     kept = np.argsort(costs)[:members]
     kept = kept[share[kept] > 0.02]
     return replace(prior.kernels(points[kept], orders[kept]), share=share[kept] / share[kept].sum())
+
+
+def optimism(
+    inputs: Array, bends: Array, targets: Sequence[Array], kernels: Sequence[Kernels]
+) -> list[float]:
+    """By how much the left-out errors of each target, under its `kernels`, are too small.
+
+    With few runs for each parameter, the search finds kernels that suit just those runs. So each
+    run is predicted again, with kernels that were chosen without it. With more runs this gives 1.
+    """
+    sites, _, averaging = merge_repeats(inputs)
+    if not _FEWEST_SITES < len(sites) < _SAFE_SITES_PER_PARAMETER * len(bends):
+        return [1.0] * len(targets)
+    targets = [averaging @ target for target in targets]
+    folds, unbiased = np.arange(len(sites)) % _FOLDS, np.eye(len(sites))
+    for fold in range(_FOLDS):
+        known = folds != fold
+        blind = tune(sites[known], bends, [target[known] for target in targets])
+        unbiased[~known] = Kriging(sites, blind).left_out_weights()[~known]
+    ratios = []
+    for target, chosen in zip(targets, kernels, strict=True):
+        honest, flattering = (
+            np.linalg.norm(weights @ target - target, axis=1).mean()
+            for weights in (unbiased, Kriging(sites, chosen).left_out_weights())
+        )
+        ratios.append(float(honest / flattering) if flattering else 1.0)
+    return ratios
 
 
 class _Prior:

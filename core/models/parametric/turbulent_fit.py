@@ -11,10 +11,11 @@ from modescope.core.analysis.moments import Moments, run_moments
 from modescope.core.arrays import Array
 from modescope.core.data.dataset import Dataset
 from modescope.core.data.run import FieldInfo, Run
+from modescope.core.models.parametric.clock import Clock
 from modescope.core.models.parametric.donors import Donors
-from modescope.core.models.parametric.expansion import Clock, Expansion
+from modescope.core.models.parametric.expansion import Expansion
 from modescope.core.models.parametric.relation import Relation, find_relation
-from modescope.core.models.parametric.response import Response
+from modescope.core.models.parametric.response import Response, rechecked
 from modescope.core.models.parametric.signs import never_negative
 from modescope.core.models.parametric.space import ParameterSpace, spread_out
 from modescope.core.models.parametric.turbulent import TurbulentSurrogate, level_sites, log_level
@@ -102,7 +103,7 @@ def _regress(
             errors = [prod(each[n].validation.relative for n in group) for each in (own, responses)]
             if errors[0] < _WORTH_OWN_KERNELS ** len(group) * errors[1]:
                 responses.update(own)
-    return responses
+    return rechecked(responses)
 
 
 def _amplitude_shift(sigmas: Array) -> float | None:

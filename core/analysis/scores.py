@@ -15,6 +15,7 @@ import numpy as np
 
 from modescope.core.arrays import Array
 from modescope.core.data.run import Run, Split
+from modescope.core.models.projection import Projection
 from modescope.core.models.reduction import Reduction
 
 Measure = Literal["relative", "physical", "fluctuation"]
@@ -36,9 +37,14 @@ class Errors:
         return float(known.mean()) if known.size else float("nan")
 
 
-def errors(reduction: Reduction, run: Run, name: str, estimate: Array) -> Errors:
-    """Errors of the first k coefficients `estimate` (S, k), truncation included."""
-    truth = reduction.projections[name][run.name]
+def errors(
+    reduction: Reduction, run: Run, name: str, estimate: Array, truth: Projection | None = None
+) -> Errors:
+    """Errors of the first k coefficients `estimate` (S, k), truncation included.
+
+    For coefficients in a basis other than the reduction's, `truth` is the run in that basis.
+    """
+    truth = truth or reduction.projections[name][run.name]
     difference = truth.coefficients.astype(np.float64)
     difference[:, : estimate.shape[1]] -= estimate
     return _measures(reduction, run, name, np.vecdot(difference, difference) + truth.residual)

@@ -29,11 +29,6 @@ class Outcome:
     remarks: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class _Coefficients:
-    coefficients: dict[str, Array]
-
-
 def simulated(
     study: SensorStudy,
     model: SensorModel | Ensemble,
@@ -45,22 +40,15 @@ def simulated(
     """From `run`'s own readings, without the sensors `off`, and with its parameters if `known`."""
     estimate: Estimate | EnsembleEstimate
     if isinstance(model, Ensemble):
-        estimate, space = model.estimate_run(study, run, noisy=noisy), model.members[0].space
+        estimate = model.estimate_run(study, run, noisy=noisy)
         parameters, warnings = {}, []
     else:
         readings = study.readings(run, model.sensors, noisy)
         readings[:, list(off)] = np.nan
         estimate = study.estimate(model, run, readings, run.parameters if known else None)
-        space, parameters = model.space, estimate.parameters
+        parameters = estimate.parameters
         warnings = [flag.message for flag in estimate.flags]
-    coefficients = estimate.coefficients
-    if space.pods != study.space.pods:
-        # A stored or stale model brings its own bases; scores are made in the present ones.
-        coefficients = {
-            name: pod.transform(space.pods[name].inverse_transform(coefficients[name]))
-            for name, pod in study.space.pods.items()
-        }
-    score = study.score(run, _Coefficients(coefficients))
+    score = study.score(run, estimate)
     return Outcome(model, estimate, run.times, run, score, parameters, warnings)
 
 
@@ -80,7 +68,7 @@ def summaries(outcome: Outcome) -> list[tuple[Summary, Array | None]]:
     if not isinstance(estimate := outcome.estimate, Estimate):
         return []
     _ = estimate.model.std_scales
-    space, run = estimate.model.space, outcome.run
+    space, run = estimate.space, outcome.run
     return [
         (summary, true_summary(space, run, summary.field) if run else None)
         for summary in estimate.summaries
@@ -94,8 +82,9 @@ def first_sensors(study: SensorStudy, count: int = 3) -> tuple[Sensor, ...]:
     """
     name, mesh = study.default_field, study.dataset.mesh
     info, pod = study.space.fields[name], study.space.pods[name]
-    spread = np.square(pod.singular_values_[:20, None] * pod.modes_[:20], dtype=float)
-    variance = spread.sum(axis=0).reshape(-1, max(1, info.components))[:, 0]
+    squares = (np.square(mode, dtype=float) for mode in pod.modes_[:20])
+    spread = sum(map(np.multiply, pod.singular_values_**2, squares), np.zeros(()))
+    variance = spread.reshape(-1, max(1, info.components))[:, 0]
     sites = mesh.sites(info.location)
     share = (sites - mesh.bounds[0]) / np.ptp(mesh.bounds, axis=0)
     along = share[:, np.ptp(mesh.bounds, axis=0).argmax()]

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from modescope.core.arrays import Array
-from modescope.core.data.frames import Frames, cache
+from modescope.core.data.frames import CACHE_BYTES, Frames, cache, frame_blocks, size_in_bytes
 from modescope.core.data.mesh import Location
 from modescope.core.errors import FaultyRun
 
@@ -85,6 +85,18 @@ class Run:
         if not isinstance(self.fields[name], np.ndarray):
             cache.put(self.fields[name], values)
         return values
+
+    def entries(self, name: str, entries: Array) -> Array:
+        """(T, n): the values at the flat indices `entries` (n,) of every frame of one field."""
+        source = self.fields[name]
+        if hasattr(source, "entries") and not self.in_memory(name):
+            picked: Array | None = source.entries(entries)
+            if picked is not None and np.isfinite(picked).all():
+                return picked
+        if size_in_bytes(source) <= CACHE_BYTES // 2:
+            self.load(name)
+        blocks = (self.read(name, part) for part in frame_blocks(source))
+        return np.concatenate([block.reshape(len(block), -1)[:, entries] for block in blocks])
 
     def in_memory(self, name: str) -> bool:
         """Whether reading this field touches no file."""

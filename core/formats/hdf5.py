@@ -92,11 +92,24 @@ class StoredFrames:
         return cls(path, stored.name, stored.shape, stamp(path))
 
     def __getitem__(self, frames: slice, /) -> Array:
+        with self._opened() as stored:
+            values: Array = stored[frames]
+        return values
+
+    def entries(self, entries: Array) -> Array | None:
+        """As `Run.entries`, if the array lies whole in the file; else None."""
+        with self._opened() as stored:
+            if (offset := stored.id.get_offset()) is None:
+                return None
+            shape = self.shape[0], prod(self.shape[1:])
+            return np.asarray(np.memmap(self.path, stored.dtype, "r", offset, shape)[:, entries])
+
+    @contextmanager
+    def _opened(self) -> Iterator[h5py.Dataset]:
         with open_hdf5(self.path) as file:
             if stamp(self.path) != self.written:
                 raise ModescopeError(f"{self.path} has changed since it was opened. Open it again.")
-            values: Array = file[self.key][frames]
-        return values
+            yield file[self.key]
 
 
 def write_frames(

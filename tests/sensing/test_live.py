@@ -16,8 +16,11 @@ from modescope.core import (
     Sensor,
     SensorStudy,
     load_model,
+    open_dataset,
     save_model,
+    write_dataset,
 )
+from modescope.core.data.frames import cache
 from modescope.core.models.sensing import probes
 from modescope.core.models.sensing.interpolation import Axis, Spline, stencils, time_shift
 from modescope.core.models.sensing.sensor import sensor_names
@@ -250,6 +253,31 @@ def test_fields_too_large_for_memory_are_read_from_the_bases_or_the_runs(monkeyp
     study = SensorStudy(held.reduction)
     np.testing.assert_array_equal(study.probes(triplet(study), exact=True).readings, expected)
     assert 0 < np.abs(study.probes(triplet(study)).readings - expected).max() < 1
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_a_run_is_scored_on_its_true_readings_however_large(monkeypatch, tmp_path, compress):
+    data = make("line")
+    write_dataset(tmp_path / "scan", data, compress=compress)
+    monkeypatch.setattr(probes, "CACHE_BYTES", 0)
+    study = SensorStudy(Reduction.fit(open_dataset(tmp_path / "scan"), 3))
+    cache.trim(0)
+    run, cell = data.split("test")[0], data.mesh.nearest((1.02, 0.13))
+    sensors = [Sensor("heat", (1.02, 0.13)), Sensor("flow", (1.02, 0.13), 1)]
+    np.testing.assert_array_equal(
+        study.readings(study.dataset.run(run.name), sensors).T,
+        [run.fields["heat"][:, cell], run.fields["flow"][:, cell, 1]],
+    )
+
+
+def test_a_model_with_other_bases_is_scored_by_its_fields():
+    study = study_of("line")
+    other = SensorStudy(Reduction.fit(study.dataset, 8, centre=False))
+    run = study.dataset.split("test")[0]
+    estimate = other.estimate(other.fit_live(triplet(other)), run)
+    missed = estimate.to_run().read("heat") - run.read("heat")
+    direct = np.sqrt(np.average(missed**2, axis=1, weights=study.dataset.mesh.volumes))
+    np.testing.assert_allclose(study.score(run, estimate)["heat"].errors.physical, direct, 1e-3)
 
 
 @pytest.mark.parametrize(

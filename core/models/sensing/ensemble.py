@@ -17,6 +17,7 @@ from modescope.core.models.sensing.probes import Probes
 from modescope.core.models.sensing.region import Region
 from modescope.core.models.sensing.sensor import Sensor
 from modescope.core.models.sensing.study import SensorStudy
+from modescope.core.models.torch_library import preload_torch
 from modescope.core.parallel import Mapper, map_here
 from modescope.core.progress import Progress, Report, ignore
 
@@ -94,7 +95,7 @@ def fit_ensemble(
     _check_count(len(groups))
     if kind not in ("shred", "live"):
         raise ModescopeError(f"There is no kind {kind!r} of member. Choose shred or live.")
-    probes = [study.probes(group, exact=True) for group in groups]
+    probes = study.probes_of_groups(groups, exact=True)
     members: list[SensorModel] = []
     lock = threading.Lock()
 
@@ -116,6 +117,7 @@ def fit_ensemble(
 
 
 def _train(task: tuple[Probes, int], course: Course, ask: Callable[[], None] | None) -> Network:
+    preload_torch()
     from modescope.core.models.sensing.shred import train
 
     networks = []

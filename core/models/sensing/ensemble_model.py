@@ -17,6 +17,7 @@ from modescope.core.models.sensing.estimate import Estimate, Expanded
 from modescope.core.models.sensing.flags import Flag
 from modescope.core.models.sensing.model import SensorModel
 from modescope.core.models.sensing.sensor import Sensor, sensor_names
+from modescope.core.models.sensing.space import Space
 from modescope.core.models.sensing.study import SensorStudy
 from modescope.core.models.storage import Tree
 
@@ -99,6 +100,10 @@ class EnsembleEstimate:
     def times(self) -> Array:
         return self.members[0].times
 
+    @property
+    def space(self) -> Space:
+        return self.members[0].space
+
     @cached_property
     def coefficients(self) -> dict[str, Array]:
         return {
@@ -107,11 +112,11 @@ class EnsembleEstimate:
         }
 
     def frame(self, name: str, index: int) -> Array:
-        return self.members[0].model.space.expand(name, self.coefficients[name][index])
+        return self.space.expand(name, self.coefficients[name][index])
 
     def std(self, name: str, index: int) -> Array:
         """The standard deviation between the members in each cell."""
-        space = self.members[0].model.space
+        space = self.space
         rows = np.array([member.coefficients[name][index] for member in self.members])
         apart = (rows - rows.mean(axis=0)) @ space.pods[name].modes_
         variance = np.einsum("ij,ij->j", apart, apart, dtype=float) / max(1, len(rows) - 1)
@@ -119,7 +124,7 @@ class EnsembleEstimate:
 
     def means(self, name: str) -> Array:
         """(n,) or (n, components): the volume average of the mean field."""
-        return self.members[0].model.space.means(name, self.coefficients[name])
+        return self.space.means(name, self.coefficients[name])
 
     @cached_property
     def flags(self) -> tuple[Flag, ...]:
@@ -143,7 +148,7 @@ class EnsembleEstimate:
 
     def to_run(self, name: str = "ensemble") -> Run:
         """The mean as a run, with the spread between the members as its `std`."""
-        space, count = self.members[0].model.space, len(self.times)
+        space, count = self.space, len(self.times)
         messages = [flag.message for flag in self.flags]
         attributes: dict[str, str | float] = {
             "content": "prediction",

@@ -47,18 +47,22 @@ class Estimate:
     doubts: dict[str, Array]
     clock: Array | None
 
+    @property
+    def space(self) -> Space:
+        return self.model.space
+
     @cached_property
     def coefficients(self) -> dict[str, Array]:
         """(n, rank) POD coefficients of each field."""
-        return {name: self.states[:, part] for name, part in self.model.space.columns.items()}
+        return {name: self.states[:, part] for name, part in self.space.columns.items()}
 
     def frame(self, name: str, index: int) -> Array:
         """(N,) or (N, components): one field at one time, in its units."""
-        return self.model.space.expand(name, self.coefficients[name][index])
+        return self.space.expand(name, self.coefficients[name][index])
 
     def std(self, name: str, index: int) -> Array:
         """The calibrated standard deviation of `frame`'s error, truncation included."""
-        space = self.model.space
+        space = self.space
         deviation = cell_deviation(space, name, self.scatter(index))
         return (self.model.std_scales[name] * deviation).reshape(space.shape(name))
 
@@ -68,12 +72,12 @@ class Estimate:
 
     def means(self, name: str) -> Array:
         """(n,) or (n, components): the volume average of a field."""
-        return self.model.space.means(name, self.coefficients[name])
+        return self.space.means(name, self.coefficients[name])
 
     @cached_property
     def parameters(self) -> dict[str, Interval]:
         """Each parameter as the readings so far tell it."""
-        names = self.model.space.parameter_names
+        names = self.space.parameter_names
         values = self.spread.parameters() if names else np.zeros((3, 0, 0))
         return {name: Interval(*values[:, :, column]) for column, name in enumerate(names)}
 
@@ -117,7 +121,7 @@ class Estimate:
 
     def to_run(self, name: str = "estimate") -> Run:
         """A run with one frame per row, each computed when it is read."""
-        space = self.model.space
+        space = self.space
         frames = {field: Expanded(space, field, self.coefficients[field]) for field in space.fields}
         std = {field: LazyFrames(frames[field].shape, partial(self.std, field)) for field in frames}
         messages = [flag.message for flag in self.flags]

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from modescope.core.models.sensing.judges import FilterJudge, Judge, RegressionJ
 from modescope.core.models.sensing.region import Region
 from modescope.core.models.sensing.sensor import MAX_SENSORS, Sensor
 from modescope.core.models.sensing.study import SensorStudy
+from modescope.core.models.sensing.tracks import sparse_rows
 from modescope.core.parallel import map_here, one_blas_thread
 from modescope.core.progress import Progress, Report, ignore, stage
 
@@ -94,20 +97,30 @@ class Placer:
 
     def help_map(self, others: Sequence[Sensor]) -> Array:
         """(sites,) the share of the error that one more sensor would remove; NaN if not allowed."""
-        from scipy.spatial import KDTree
-
         with one_blas_thread():
             chosen = [self._dossier(sensor) for sensor in others]
             before = self.judge.risks(chosen, np.zeros_like(self.pool[:1]))[0]
             gains = (1 - self.judge.risks(chosen, self.pool) / max(before, 1e-30)).clip(0, 1)
+        heat = np.asarray(self._between_candidates @ gains.astype(np.float32))
         taken = [sensor.position for sensor in others] if self.region.spacing else []
-        free = self.allowed[self.region.clear_of(self.sites[self.allowed], taken)]
-        ranks = list(range(1, min(4, len(gains)) + 1))
-        apart, nearest = KDTree(self.sites[self.candidates]).query(self.sites[free], ranks)
-        weights = 1 / (apart + 0.05 * apart[:, -1:] + 1e-100) ** 2
-        heat = np.full(len(self.sites), np.nan, np.float32)
-        heat[free] = np.average(gains[nearest], axis=1, weights=weights) if free.size else 0
+        free = np.zeros(len(heat), bool)
+        free[self.allowed] = True
+        heat[~(free & self.region.clear_of(self.sites, taken))] = np.nan
         return heat
+
+    @cached_property
+    def _between_candidates(self) -> Any:
+        """(sites, candidates) sparse weights, by inverse squared distance from the nearest four."""
+        from scipy.spatial import KDTree
+
+        tree, count = KDTree(self.sites[self.candidates]), min(4, len(self.candidates))
+        shape = len(self.sites), count
+        weights, nearest = np.zeros(shape, np.float32), np.zeros(shape, np.int32)
+        for part in np.array_split(self.allowed, -(-len(self.allowed) // _POOL)):
+            apart, nearest[part] = tree.query(self.sites[part], range(1, count + 1))
+            closeness = 1 / (apart + 0.05 * apart[:, -1:] + 1e-100) ** 2
+            weights[part] = closeness / closeness.sum(axis=1, keepdims=True)
+        return sparse_rows(weights, nearest, len(self.candidates))
 
     def _check(self, count: int, pinned: Sequence[Sensor]) -> None:
         if not max(1, len(pinned)) <= count <= MAX_SENSORS:

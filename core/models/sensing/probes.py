@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import accumulate
-from math import prod
 
 import numpy as np
 
 from modescope.core.arrays import Array
 from modescope.core.data.dataset import Dataset
-from modescope.core.data.frames import CACHE_BYTES, frame_blocks
+from modescope.core.data.frames import CACHE_BYTES, size_in_bytes
 from modescope.core.data.run import Run
 from modescope.core.errors import ModescopeError
 from modescope.core.models.reduction import Reduction
-from modescope.core.models.sensing.sensor import MAX_SENSORS, Sensor
+from modescope.core.models.sensing.sensor import Sensor
 
 DEFAULT_NOISE = 0.005
 """The noise of a sensor that states none, as a share of its field's training range."""
@@ -64,14 +63,11 @@ class Reader:
         self.site = lru_cache(maxsize=4096)(partial(locate, self.dataset))
         self._held: dict[str, dict[str, Array]] = {}
 
-    def fits(self, name: str) -> bool:
-        """Whether all runs of a field may be kept in memory."""
-        return 4 * sum(prod(run.fields[name].shape) for run in self.dataset.runs) <= CACHE_BYTES
-
     def hold(self, name: str) -> None:
         """Keep a field in memory, if it fits, so that later readings touch no file."""
-        if name not in self._held and self.fits(name):
-            self._held[name] = {r.name: self.dataset.snapshots(r, name) for r in self.dataset.runs}
+        runs = self.dataset.runs
+        if name not in self._held and size_in_bytes(*(r.fields[name] for r in runs)) <= CACHE_BYTES:
+            self._held[name] = {run.name: self.dataset.snapshots(run, name) for run in runs}
 
     def span(self, name: str) -> float:
         low, high = self.reduction.ranges[name]
@@ -82,10 +78,7 @@ class Reader:
         if name in self._held:
             parts = [self._held[name][run.name][:, entries] for run in runs]
         elif exact:
-            blocks = (
-                run.read(name, part) for run in runs for part in frame_blocks(run.fields[name])
-            )
-            parts = [block.reshape(len(block), -1)[:, entries] for block in blocks]
+            parts = [run.entries(name, entries) for run in runs]
         else:
             pod = self.reduction.pods[name]
             modes, mean = pod.modes_[:, entries], pod.mean_[entries]
@@ -100,9 +93,7 @@ class Reader:
         sites: Array | None = None,
     ) -> Array:
         """(frames, S) readings with bias and lag, but without noise."""
-        if not 0 < len(sensors) <= MAX_SENSORS:
-            raise ModescopeError(f"There are {len(sensors)} sensors. Use 1 to {MAX_SENSORS}.")
-        sites = np.array([self.site(sensor) for sensor in sensors]) if sites is None else sites
+        sites = np.array([*map(self.site, sensors)], int) if sites is None else sites
         widths = [max(1, self.dataset.fields[sensor.field].components) for sensor in sensors]
         entries = sites * widths + [sensor.component or 0 for sensor in sensors]
         readings = np.empty((sum(len(run.times) for run in runs), len(sensors)))

@@ -59,12 +59,6 @@ class Space:
         values = self.pods[name].inverse_transform(coefficients)
         return values.reshape(*coefficients.shape[:-1], *self.shape(name))
 
-    def average(self, name: str, values: Array) -> Array:
-        """The volume averages (..., components or 1) of flat frames (..., N x components)."""
-        weights = self.mesh.weights(self.fields[name].location)
-        by_site = values.reshape(*values.shape[:-1], len(weights), -1)
-        return np.asarray((weights / weights.sum()) @ by_site)
-
     def means(self, name: str, coefficients: Array) -> Array:
         """The volume averages (T,) or (T, components) of the frames with these coefficients."""
         of_mean, of_modes = self._averages[name]
@@ -73,13 +67,17 @@ class Space:
 
     @cached_property
     def _averages(self) -> dict[str, tuple[Array, Array]]:
-        return {
-            name: (
-                self.average(name, pod.mean_),
-                np.array([self.average(name, mode) for mode in pod.modes_]),
+        """The volume averages of each field's mean (components,) and modes (rank, components)."""
+        averages = {}
+        for name, pod in self.pods.items():
+            weights = self.mesh.weights(self.fields[name].location)
+            weights /= weights.sum()
+            by_site = pod.modes_.reshape(len(pod.modes_), len(weights), -1)
+            averages[name] = (
+                weights @ pod.mean_.reshape(len(weights), -1),
+                np.asarray(weights.astype(by_site.dtype) @ by_site, float),
             )
-            for name, pod in self.pods.items()
-        }
+        return averages
 
     def restricted(self, entries: dict[str, Array]) -> "Space":
         """The same coefficients, expanded only at some entries of each field."""
@@ -103,14 +101,8 @@ class Space:
     def from_tree(cls, tree: Tree) -> Self:
         pods = {name: POD.from_tree(pod) for name, pod in tree["pods"].items()}
         names = tuple(tree["parameter_names"])
-        return cls(
-            tree["mesh"],
-            tree["fields"],
-            pods,
-            tree["truncation"],
-            names,
-            tree.get("time_units", ""),
-        )
+        units = tree["time_units"]
+        return cls(tree["mesh"], tree["fields"], pods, tree["truncation"], names, units)
 
 
 def _truncation(reduction: Reduction, name: str) -> Array:

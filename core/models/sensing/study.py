@@ -1,9 +1,12 @@
 """Everything about sensors on one dataset."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Literal, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,7 +15,9 @@ from modescope.core.arrays import Array
 from modescope.core.data.dataset import Dataset
 from modescope.core.data.run import Run
 from modescope.core.errors import ModescopeError
-from modescope.core.models.reduction import Reduction
+from modescope.core.models.pod import POD
+from modescope.core.models.projection import Projection
+from modescope.core.models.reduction import Reduction, project_runs
 from modescope.core.models.sensing import calibration
 from modescope.core.models.sensing.course import Course
 from modescope.core.models.sensing.estimate import Estimate
@@ -21,15 +26,17 @@ from modescope.core.models.sensing.live import LiveFitter
 from modescope.core.models.sensing.model import SensorModel
 from modescope.core.models.sensing.probes import Probes, Reader
 from modescope.core.models.sensing.screening import Screen
-from modescope.core.models.sensing.sensor import Sensor
+from modescope.core.models.sensing.sensor import MAX_SENSORS, Sensor
 from modescope.core.models.sensing.space import Space
 from modescope.core.models.sensing.tracks import Tracks
+from modescope.core.models.torch_library import preload_torch
 from modescope.core.parallel import one_blas_thread
 from modescope.core.progress import Progress, Report, ignore
 
 # Above this, a run says too little about its neighbours at the same time: see `Family.skill`.
 _COHERENT = 0.6
 _WITNESSES = 200
+_Reference = tuple[Projection, scores.Errors, scores.Errors, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +51,9 @@ class FieldScore:
 
 
 class HasCoefficients(Protocol):
+    @property
+    def space(self) -> Space: ...
+
     @property
     def coefficients(self) -> dict[str, Array]: ...
 
@@ -78,7 +88,7 @@ class SensorStudy:
         require_plain(self.dataset)
         self.reader = Reader(reduction)
         self.runs = self.dataset.split("train") + self.dataset.split("validation")
-        self._references: dict[str, dict[str, tuple[scores.Errors, scores.Errors, Array]]] = {}
+        self._references: WeakKeyDictionary[POD, dict[str, _Reference]] = WeakKeyDictionary()
         with one_blas_thread():
             progress(Progress(0, "Preparing for sensors"))
             self.space = Space.of(reduction)
@@ -131,9 +141,21 @@ class SensorStudy:
 
         `sites`, the numbers of their cells or points, saves looking these up.
         """
-        readings = self.reader.read(self.runs, sensors, exact, sites)
-        spans = np.array([self.reader.span(sensor.field) for sensor in sensors])
-        return Probes(tuple(sensors), readings, spans)
+        return self.probes_of_groups([sensors], exact, sites)[0]
+
+    def probes_of_groups(
+        self, groups: Sequence[Sequence[Sensor]], exact: bool, sites: Array | None = None
+    ) -> list[Probes]:
+        """The same for several sets of sensors, in one pass over the data."""
+        for group in groups:
+            if not 0 < len(group) <= MAX_SENSORS:
+                raise ModescopeError(f"There are {len(group)} sensors. Use 1 to {MAX_SENSORS}.")
+        readings = self.reader.read(self.runs, [*chain(*groups)], exact, sites)
+        parts = np.split(readings, np.cumsum([len(group) for group in groups])[:-1], axis=1)
+        return [
+            Probes(tuple(group), part.copy(), np.array([self.reader.span(s.field) for s in group]))
+            for group, part in zip(groups, parts, strict=True)
+        ]
 
     @cached_property
     def witnesses(self) -> dict[str, tuple[Array, Array]]:
@@ -141,8 +163,7 @@ class SensorStudy:
         random, found = np.random.default_rng(0), {}
         for name, pod in self.space.pods.items():
             entries = random.integers(len(pod.mean_), size=_WITNESSES)
-            exact = self.reader.fits(name)
-            found[name] = entries, self.reader.entries(self.runs, name, entries, exact)
+            found[name] = entries, self.reader.entries(self.runs, name, entries, exact=True)
         return found
 
     def noise(self, sensors: Sequence[Sensor]) -> Array:
@@ -153,7 +174,7 @@ class SensorStudy:
         self, run: Run, sensors: Sequence[Sensor], noisy: bool = False, seed: int = 0
     ) -> Array:
         """(T, sensors) what they read in a run, with bias and lag, and with noise if `noisy`."""
-        readings = self.reader.read([run], sensors, False)
+        readings = self.reader.read([run], sensors, exact=True)
         if noisy:
             # Drawn sensor by sensor, so that adding one leaves the others' noise as it was.
             draws = np.random.default_rng(seed).standard_normal(readings.shape[::-1]).T
@@ -193,6 +214,7 @@ class SensorStudy:
         """
         course, probes = self.course(preset, inputs), self.probes(sensors, exact=True)
         progress(Progress(0, "Loading torch"))
+        preload_torch()
         from modescope.core.models.sensing.shred import train
 
         model = self.live_model(probes)
@@ -223,24 +245,35 @@ class SensorStudy:
         return model.estimate(run.times, readings, known, on_clock=True)
 
     def score(self, run: Run, estimate: HasCoefficients) -> dict[str, FieldScore]:
-        """How an estimate of all frames of `run` compares with it, field by field."""
-        if run.name not in self._references:
-            self._references[run.name] = {
-                name: (
-                    scores.floor(self.reduction, run, name, len(pod.modes_)),
-                    scores.baseline(self.reduction, run, name),
-                    self.space.means(name, self.reduction.coefficients(run, name)),
-                )
-                for name, pod in self.space.pods.items()
-            }
-        return {
-            name: FieldScore(
-                scores.errors(self.reduction, run, name, coefficients),
-                *self._references[run.name][name],
-                self.space.means(name, coefficients),
+        """How an estimate of all frames of `run` compares with it, field by field.
+
+        The model may have other bases than the study, as a stored one has.
+        """
+        found = {}
+        for name, coefficients in estimate.coefficients.items():
+            truth, floor, baseline, mean = self._reference(run, name, estimate.space.pods[name])
+            errors = scores.errors(self.reduction, run, name, coefficients, truth)
+            found[name] = FieldScore(
+                errors, floor, baseline, mean, estimate.space.means(name, coefficients)
             )
-            for name, coefficients in estimate.coefficients.items()
-        }
+        return found
+
+    def _reference(self, run: Run, name: str, pod: POD) -> _Reference:
+        """The run in the basis `pod`, with its floor there, its baseline and its true mean."""
+        known, reduction = self._references.setdefault(pod, {}), self.reduction
+        if run.name not in known:
+            if len(pod.mean_) != math.prod(self.dataset.snapshot_shape(name)):
+                raise ModescopeError("The model was fitted on another mesh. Fit it on these data.")
+            truth = reduction.projections[name][run.name]
+            if pod is not reduction.pods[name]:
+                truth = project_runs(self.dataset, [run], name, pod)[run.name]
+            known[run.name] = (
+                truth,
+                scores.errors(reduction, run, name, truth.coefficients, truth),
+                scores.baseline(reduction, run, name),
+                self.space.means(name, reduction.coefficients(run, name)),
+            )
+        return known[run.name]
 
     def cross_validate(self, sensors: Sequence[Sensor]) -> dict[str, float]:
         """The live estimator's relative errors on training runs left out, with their noise."""

@@ -33,7 +33,7 @@ class Summary:
 
 
 def summarise(estimate: "Estimate") -> tuple[Summary, ...]:
-    space, count = estimate.model.space, len(estimate.times)
+    space, count = estimate.space, len(estimate.times)
     scalars = [name for name, info in space.fields.items() if not info.components]
     frames = estimate.to_run().fields
     drops = {name: _drop_weights(space, name) for name in scalars}
@@ -45,7 +45,7 @@ def summarise(estimate: "Estimate") -> tuple[Summary, ...]:
         if weights is None:
             slopes[name], floors[name] = modes[:, peaks].T, missed[peaks]
         else:
-            slopes[name] = np.broadcast_to(modes @ weights, (count, len(modes)))
+            slopes[name] = np.broadcast_to(_weighted(modes, weights), (count, len(modes)))
             floors[name] = np.full(count, np.abs(weights) @ missed)
     variances = {name: floors[name].astype(float) for name in scalars}
     for row in range(count):
@@ -77,8 +77,14 @@ def _measure(frames: Frames, weights: Array | None) -> tuple[Array, Array]:
     for part in frame_blocks(frames):
         block = frames[part]
         peaks.append(block.argmax(axis=1))
-        values.append(block.max(axis=1) if weights is None else block @ weights)
+        values.append(block.max(axis=1) if weights is None else _weighted(block, weights))
     return np.concatenate(values, dtype=float), np.concatenate(peaks)
+
+
+def _weighted(rows: Array, weights: Array) -> Array:
+    """`rows @ weights` in double precision, for weights that are nearly all zero."""
+    used = np.flatnonzero(weights)
+    return np.asarray(rows[:, used] @ weights[used])
 
 
 def _drop_weights(space: Space, name: str) -> Array | None:

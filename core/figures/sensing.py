@@ -1,4 +1,4 @@
-"""The charts of a sensor estimate against time."""
+"""The charts of a sensor estimate, of its training and of placement."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,18 +8,18 @@ from modescope.core.analysis.canvas import scalar_part
 from modescope.core.analysis.scores import Measure
 from modescope.core.analysis.sensor_views import Outcome
 from modescope.core.arrays import Array
-from modescope.core.figures.charts import Chart, Curve, with_units
+from modescope.core.figures.charts import Chart, Curve, Layer, Scale, with_units
 from modescope.core.figures.spectrum import error_axis
-from modescope.core.models.sensing.estimate import Z_90, Estimate
-from modescope.core.models.sensing.placement import Placement
-from modescope.core.models.sensing.sensor import sensor_names
+from modescope.core.models.sensing.estimate import Z_90, Estimate, Interval
+from modescope.core.models.sensing.placement import Placement, Placer
+from modescope.core.models.sensing.sensor import Sensor, sensor_names
 from modescope.core.models.sensing.summaries import Summary
 
 _TRACES_SHOWN = 12
 
 
 def _time_axis(outcome: Outcome) -> str:
-    return with_units("time", outcome.run.time_units if outcome.run else "")
+    return with_units("time", outcome.estimate.space.time_units)
 
 
 def readings_chart(outcome: Outcome, name: str) -> Chart:
@@ -42,7 +42,7 @@ def readings_chart(outcome: Outcome, name: str) -> Chart:
 def mean_chart(outcome: Outcome, name: str, component: int | None, quantity: str) -> Chart:
     """The volume average; of a vector, one component, or the length of the average."""
     estimate = outcome.estimate
-    info = (estimate if isinstance(estimate, Estimate) else estimate.members[0]).model.fields[name]
+    info = estimate.space.fields[name]
 
     def scalar(values: Array) -> Array:
         return scalar_part(values, info.components, component)
@@ -94,8 +94,7 @@ def parameter_chart(outcome: Outcome, name: str) -> Chart:
     if outcome.run:
         truth = np.full(len(times), outcome.run.parameters[name])
         curves.append(Curve("truth", times, truth, "ink", "dashed"))
-    title = f"{name} = {found.value[-1]:.3g} ({found.low[-1]:.3g} to {found.high[-1]:.3g})"
-    return Chart(title, _time_axis(outcome), name, curves)
+    return Chart(_parameter_text(name, found), _time_axis(outcome), name, curves)
 
 
 def summary_chart(outcome: Outcome, summary: Summary, truth: Array | None, row: int) -> Chart:
@@ -104,8 +103,33 @@ def summary_chart(outcome: Outcome, summary: Summary, truth: Array | None, row: 
     curves = [Curve("estimate, 90% interval", outcome.times, value, 1, band=band)]
     if truth is not None:
         curves.append(Curve("truth", outcome.times, truth, "ink", "dashed"))
-    title = f"{summary.label} = {value[row]:.5g} ± {margin[row]:.2g} {summary.units}"
-    return Chart(title, _time_axis(outcome), with_units(summary.label, summary.units), curves)
+    # An impulsive start would spend the whole axis on itself.
+    later = np.array([*band, curves[-1].y])[:, len(value) // 12 :]
+    label, limits = with_units(summary.label, summary.units), (later.min(), later.max())
+    return Chart(_summary_text(summary, row), _time_axis(outcome), label, curves, y_range=limits)
+
+
+def key_figures(
+    outcome: Outcome, summaries: Sequence[tuple[Summary, Array | None]]
+) -> list[list[str]]:
+    """For a steady state, which has no history to plot: each figure's estimate and its truth."""
+    truths = outcome.run.parameters if outcome.run else {}
+    return [
+        [_parameter_text(name, found), f"{truths[name]:.3g}" if truths else "–"]
+        for name, found in outcome.parameters.items()
+    ] + [
+        [_summary_text(summary, 0), "–" if truth is None else f"{truth[0]:.5g} {summary.units}"]
+        for summary, truth in summaries
+    ]
+
+
+def _parameter_text(name: str, found: Interval) -> str:
+    return f"{name} = {found.value[-1]:.3g} ({found.low[-1]:.3g} to {found.high[-1]:.3g})"
+
+
+def _summary_text(summary: Summary, row: int) -> str:
+    margin = Z_90 * summary.std[row]
+    return f"{summary.label} = {summary.value[row]:.5g} ± {margin:.2g} {summary.units}"
 
 
 def loss_chart(losses: Mapping[str, Mapping[int, float]]) -> Chart:
@@ -125,3 +149,14 @@ def count_chart(placements: Sequence[Placement]) -> Chart:
         curves.append(Curve(name, counts, errors, colour))
         curves.append(Curve(name, counts, errors, colour, "points", legend=False))
     return Chart("Error on runs left out", "sensors", "error [%]", curves, log_y=True)
+
+
+def help_layer(placer: Placer, others: Sequence[Sensor]) -> Layer:
+    """The map of where one more sensor would help."""
+    share = 100 * placer.help_map(others)
+    return Layer(
+        "Where this sensor helps · share of the error removed",
+        share,
+        Scale.over("help", "%", share, "inferno"),
+        placer.study.dataset.fields[placer.like.field].location,
+    )

@@ -44,13 +44,13 @@ class ReconstructionPanel(Panel):
             figures = describe_errors(self._errors, snapshot, state.info.units)
             self.now.setText(f"This snapshot: {figures}")
         else:
-            self._scored = None
+            self._scored = self._errors = None
             self.overall.setText("")
             if reduction is not None and view.field in reduction.pods and truth is not None:
                 name = f"Rank {view.k} · provisional"
                 coefficients = reduction.pods[view.field].transform(truth.ravel(), view.k)
                 estimate = reduction.expand(view.field, coefficients)
-        self.maps.draw(Comparison.of(state).layers(name, truth, estimate, view.frame))
+        self.maps.draw(Comparison.of(state, self._errors).layers(name, truth, estimate, view.frame))
 
     def script(self) -> str | None:
         if (reduction := self.state.reduction) is None:
@@ -80,7 +80,7 @@ for measure in scores.MEASURES:
         view, run, reduction = self.state.view, self.state.run, self.state.reduction
         if reduction is None:
             return None
-        return Comparison.of(self.state).animation(
+        return Comparison.of(self.state, self._errors).animation(
             f"Rank {view.k}",
             lambda i: reduction.reconstruct(run, view.field, i, view.k, view.plane),
         )

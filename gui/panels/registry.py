@@ -26,9 +26,10 @@ class Entry:
         return panel
 
 
-def has_histories(dataset: Dataset) -> bool:
-    """Sensors estimate from a history of readings at fixed places in a plane or a volume."""
-    return not dataset.mesh.toroidal and all(len(run.times) > 1 for run in dataset.runs)
+def takes_sensors(dataset: Dataset) -> bool:
+    """Sensors learn from histories, or from enough steady states, in a plane or a volume."""
+    enough = len(dataset.runs) >= 5 or all(len(run.times) > 1 for run in dataset.runs)
+    return enough and not dataset.mesh.toroidal
 
 
 def has_parameters(dataset: Dataset) -> bool:
@@ -48,7 +49,7 @@ PANELS = (
     Entry("Data", "data:DataPanel"),
     Entry("Spectrum", "spectrum:SpectrumPanel", uses_rank=True),
     Entry("Reconstruction", "reconstruction:ReconstructionPanel", prominence=1, uses_rank=True),
-    Entry("Sensors", "sensors.panel:SensorsPanel", has_histories, prominence=3),
+    Entry("Sensors", "sensors.panel:SensorsPanel", takes_sensors, prominence=3),
     Entry(
         "Profiles", "plasma.profiles:ProfilesPanel", lambda data: data.mesh.toroidal, uses_rank=True
     ),

@@ -25,10 +25,14 @@ class Comparison:
     toroidal: bool
 
     @classmethod
-    def of(cls, state: State) -> "Comparison":
+    def of(cls, state: State, errors: Errors | None = None) -> "Comparison":
+        """`errors` are the estimate's over the whole run, if they are known."""
         scale, info = state.field_scale(), state.info
         # Tied to the field's range and not to the error, so that an error is seen to shrink.
         limit = round_up(0.08 * (scale.high - scale.low))
+        if errors and (typical := errors.mean("physical")) > 0:
+            # It falls by whole decades where the map would be blank.
+            limit /= 10 ** min(5, max(0, math.ceil(math.log10(limit / (30 * typical)))))
         if info.components and state.view.component is None:
             label = with_units(f"|Δ{state.view.field}|", info.units)
             error_scale = Scale(label, label, 0, limit, "magma")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, QTimer
-from PySide6.QtGui import QMouseEvent, QPainter, QResizeEvent
+from PySide6.QtGui import QHideEvent, QMouseEvent, QPainter, QResizeEvent
 from PySide6.QtWidgets import QApplication, QBoxLayout, QGraphicsPathItem, QMenu, QWidget
 
 from modescope.core.analysis.canvas import Canvas
@@ -132,14 +132,15 @@ class FieldMaps(QWidget):
         self.setLayout(self._box)
         self._canvas: Canvas | None = None
         self._raster = state.canvas.raster
-        self._zoomed = self._reading = False
+        self._zoomed = False
+        self._pointer: QPointF | None = None
         self._sharpen = QTimer(self, singleShot=True, interval=80)
         self._sharpen.timeout.connect(self._rasterise_view)
         self._job = f"raster {id(self)}"
         for each in self.maps:
             each.plot.vb.sigRangeChangedManually.connect(self._follow)
             each.plot.vb.sigResized.connect(self._refit)
-            each.view.scene().sigMouseMoved.connect(self._read_out)
+            each.view.scene().sigMouseMoved.connect(self._point_at)
 
     def draw(self, layers: Sequence[Layer]) -> None:
         """Show one layer in each map."""
@@ -161,6 +162,8 @@ class FieldMaps(QWidget):
                 each.values = canvas.on_plane(layer.values, layer.location)
             each.title.setText(layer.title)
             each.paint_layer(self._raster)
+        if self._pointer is not None:
+            self._read_out(self._pointer)
 
     def content(self) -> Maps | None:
         layers = [each.layer for each in self.maps if each.layer and each.values is not None]
@@ -204,10 +207,10 @@ class FieldMaps(QWidget):
     def leaveEvent(self, event: QEvent) -> None:
         for each in self.maps:
             each.cross.hide()
-        if self._reading:
-            # The numbers would outlast the frame, the run and even the panel that they came from.
-            self._reading = False
-            self.state.told.emit("")
+        self._stop_reading()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._stop_reading()
 
     def _arrange(self) -> None:
         extent = np.ptp(self.state.canvas.plane.bounds, axis=0)
@@ -272,18 +275,31 @@ class FieldMaps(QWidget):
             for each in self.maps:
                 each.paint_layer(raster)
 
-    def _read_out(self, position: QPointF) -> None:
+    def _point_at(self, position: QPointF) -> None:
         under = next(each for each in self.maps if each.view.scene() is self.sender())
         point = under.plot.vb.mapSceneToView(position)
-        cell = self._raster.cell_at(point.x(), point.y())
-        inside = cell >= 0 and under.plot.vb.sceneBoundingRect().contains(position)
+        inside = self._raster.cell_at(point.x(), point.y()) >= 0
+        inside &= under.plot.vb.sceneBoundingRect().contains(position)
         dragging = QApplication.mouseButtons() != Qt.MouseButton.NoButton
         for each in self.maps:
             each.cross.setVisible(inside and not dragging and each is not under)
             each.cross.setPos(point)
-        if not inside or self._canvas is None:
+        if inside:
+            self._read_out(point)
+        else:
+            self._stop_reading()
+
+    def _stop_reading(self) -> None:
+        # The numbers would outlast the frame, the run and even the panel that they came from.
+        if self._pointer is not None:
+            self._pointer = None
+            self.state.told.emit("")
+
+    def _read_out(self, point: QPointF) -> None:
+        canvas, cell = self._canvas, self._raster.cell_at(point.x(), point.y())
+        if canvas is None or cell < 0:
+            self._stop_reading()
             return
-        canvas = self._canvas
         coordinates = zip(
             canvas.mesh.axis_names, canvas.to_space(point.x(), point.y()), strict=True
         )
@@ -293,7 +309,7 @@ class FieldMaps(QWidget):
             if each.layer and each.values is not None:
                 name = each.layer.title.split(" · ")[0]
                 parts.append(f"{name}: {each.layer.scale.label} = {each.values[cell]:.6g}")
-        self._reading = True
+        self._pointer = point
         self.state.told.emit("     ".join(parts))
 
 

@@ -6,8 +6,9 @@ import pytest
 from driver import at, line
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
+from sensing.scans import make
 
-from modescope.core import SensorStudy, load_model, open_dataset
+from modescope.core import SensorStudy, load_model, open_dataset, write_dataset
 
 
 @pytest.fixture
@@ -247,3 +248,29 @@ def test_a_marker_is_grabbed_anywhere_on_its_disc(user, panel, offset):
     start = at(card, *before) + QPoint(*offset)
     user.drag(card.view.viewport(), line(start, start + QPoint(20, 0), 2))
     assert positions(panel)[0][0] > before[0] + 0.05
+
+
+def test_a_steady_scan_gets_sensors_and_a_table_of_key_figures(user, tmp_path):
+    write_dataset(tmp_path / "steady", make("steady"))
+    user.open(tmp_path / "steady")
+    panel = user.panel("Sensors")
+    user.settle()
+    user.click(panel.training.automatic)
+    drag_sensor(user, panel, 2, (0.9, 0.3))
+    user.settle()
+    table, speed = panel.histories.steady, user.state.run.parameters["speed"]
+    assert table.isVisible() and table.item(0, 1).text() == f"{speed:.3g}"
+    assert float(table.item(0, 0).text().split()[2]) == pytest.approx(speed, abs=0.03)
+    assert abs(panel.maps.maps[2].values).max() < 0.1 * np.ptp(panel.maps.maps[0].values)
+
+
+def test_the_readout_and_the_uncertainty_follow_the_frame(user, panel):
+    card = panel.maps.maps[0]
+    user.choose(panel.third, "uncertainty")
+    user.move(card.view.viewport(), at(card, 1.21, 0.31), held=Qt.MouseButton.NoButton)
+    user.state.set_view(frame=3)
+    user.settle()
+    truth = user.state.run.frame("heat", 3)[user.state.dataset.mesh.nearest((1.21, 0.31))]
+    assert f"{truth:.6g}" in user.window.status.remark.full_text
+    expected = panel.estimating.outcome.estimate.std("heat", 3)
+    np.testing.assert_array_equal(panel.maps.maps[2].values, expected)

@@ -1,4 +1,4 @@
-"""The plots against time below the maps."""
+"""The plots against time below the maps; for a steady state, a table in their place."""
 
 from PySide6.QtWidgets import QTabWidget
 
@@ -6,7 +6,7 @@ from modescope.core.analysis.scores import Measure
 from modescope.core.analysis.sensor_views import Outcome
 from modescope.core.figures import sensing
 from modescope.gui.parts.line_plot import LinePlot
-from modescope.gui.parts.widgets import holder, row
+from modescope.gui.parts.widgets import Table, holder, row
 from modescope.gui.state.sensing.estimating import Estimating
 
 _MOST_PARAMETERS, _MOST_SUMMARIES = 2, 2
@@ -27,13 +27,30 @@ class Histories(QTabWidget):
                 self.addTab(holder(row(*((plot, 1) for plot in plots))), title)
             for plot in plots:
                 plot.cursor_moved.connect(self._go_to)
+        self.steady = Table()
+        self.steady.share_width()
+        self.steady.setSelectionMode(Table.SelectionMode.NoSelection)
+        self.addTab(self.steady, "Steady state")
         self._drawn: object = None
 
     def follow(self, measure: Measure, why_none: str) -> None:
         estimating, view = self._estimating, self._estimating.state.view
-        outcome, page = estimating.outcome, self.currentIndex()
-        parts = (estimating.summaries, estimating.index) if page else (estimating.members.ranking,)
-        drawn = outcome, page, view.field, view.component, measure, why_none, *map(id, parts)
+        outcome, source = estimating.outcome, estimating.log or estimating.state.run
+        steady = len(source.times) == 1
+        for tab in range(self.count()):
+            if self.isTabVisible(tab) != (wanted := steady == (self.widget(tab) is self.steady)):
+                self.setTabVisible(tab, wanted)
+        if steady:
+            rows = sensing.key_figures(outcome, estimating.summaries or []) if outcome else []
+            self.steady.fill(["Estimate, with its 90% interval", "Truth"], rows)
+            return
+        page = min(self.currentIndex(), self.count() - 2)
+        drawn: tuple[object, ...] = outcome, page, view.field, view.component, measure, why_none
+        drawn += (
+            (estimating.summaries is None, estimating.index)
+            if page
+            else (estimating.members.ranking,)
+        )
         if drawn != self._drawn:
             self._drawn = drawn
             if outcome is None:

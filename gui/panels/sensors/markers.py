@@ -93,14 +93,14 @@ class Markers(QObject):
         self._start = np.empty((0, 2))
         self._together = False
 
-    def follow(self) -> None:
+    def follow(self, shown: bool) -> None:
         layout, state = self._layout, self._maps.state
         while len(self.discs) < len(layout.placed):
             self.discs.append(self._make(len(self.discs)))
         positions, names = self._positions(), sensor_names(layout.sensors)
         for index, discs in enumerate(self.discs):
             for disc in discs:
-                disc.setVisible(index < len(positions))
+                disc.setVisible(shown and index < len(positions))
                 if index < len(positions):
                     placed, name = layout.placed[index], names[index]
                     label = (
@@ -109,16 +109,17 @@ class Markers(QObject):
                     colour = state.theme.colour(index if placed.on else "faint")
                     disc.dress(label, colour, index == layout.selected)
                     disc.setPos(*positions[index])
+                    disc.setZValue(10 + (index == layout.selected))
                     # Sensors in other slices of a volume stay visible, faintly.
                     disc.setOpacity(
                         1 if state.canvas.passes_through(placed.sensor.position) else 0.35
                     )
         for centre in self.centres:
-            centre.setVisible(len(positions) > 1 and centre is self.centres[0])
+            centre.setVisible(shown and len(positions) > 1 and centre is self.centres[0])
             if len(positions):
                 centre.setPos(*positions.mean(axis=0))
         self._maps.markers = [
-            (name, x, y) for name, (x, y) in zip(names, positions.tolist(), strict=True)
+            (name, x, y) for name, (x, y) in zip(names, positions.tolist(), strict=True) if shown
         ]
 
     def _positions(self) -> Any:

@@ -9,7 +9,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QShortcut
 from PySide6.QtWidgets import QSplitter, QTabWidget
 
-from modescope.core.analysis.scores import Measure
+from modescope.core.analysis.scores import Errors, Measure
 from modescope.core.analysis.sensor_script import sensor_script
 from modescope.core.analysis.sensor_views import Outcome
 from modescope.core.figures.charts import Layer, Scale, with_units
@@ -81,6 +81,7 @@ class SensorsPanel(Panel):
         both.setChildrenCollapsible(False)
         self.setLayout(column(both, margin=4))
         self._drawn: Outcome | None = None
+        self._errors: Errors | None = None
         self.setAcceptDrops(True)
         delete = QShortcut(QKeySequence.StandardKey.Delete, self, layout.remove_selected)
         delete.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
@@ -91,7 +92,10 @@ class SensorsPanel(Panel):
 
     def refresh(self) -> None:
         estimating = self.estimating
-        self.markers.follow()
+        # An ensemble's mean reads the groups' sensors, and not these.
+        self.markers.follow(
+            not (estimating.outcome and estimating.outcome.model.kind == "ensemble")
+        )
         # Mid-drag, the next estimate is milliseconds away, and drawing twice would halve the rate.
         if self.sensors.dragging and estimating.outcome is self._drawn and not estimating.current:
             return
@@ -131,7 +135,9 @@ class SensorsPanel(Panel):
     def _layers(self, why_none: str) -> list[Layer]:
         state, estimating = self.state, self.estimating
         outcome, index, field = estimating.outcome, estimating.index, state.view.field
-        comparison, truth = Comparison.of(state), state.truth_snapshot()
+        if not self.sensors.dragging:  # Mid-drag the scale holds still, to compare by.
+            self._errors = outcome.score[field].errors if outcome and outcome.score else None
+        truth, comparison = state.truth_snapshot(), Comparison.of(state, self._errors)
         if outcome is not None and outcome.run is not (None if estimating.log else state.run):
             outcome, why_none = None, "estimating…"
         title, estimate = f"Estimate · {why_none}", None
@@ -145,12 +151,7 @@ class SensorsPanel(Panel):
         if estimating.log or self.third.value == "std":
             layers[2] = self._uncertainty(outcome, comparison)
         if self.placing.help is not None:
-            sensor, share = self.placing.help
-            scale = Scale.over("help", "%", 100 * share, "inferno")
-            location = state.dataset.fields[sensor.field].location
-            layers[0] = Layer(
-                "Where this sensor helps · share of the error removed", 100 * share, scale, location
-            )
+            layers[0] = self.placing.help
         return layers
 
     def _title(self, outcome: Outcome) -> str:
@@ -172,15 +173,17 @@ class SensorsPanel(Panel):
     def _uncertainty(self, outcome: Outcome | None, comparison: Comparison) -> Layer:
         label = with_units(f"σ {self.state.quantity}", self.state.info.units)
         scale = Scale(label, label, 0, comparison.error_scale.high / 2, "magma")
-        if outcome is None or self.estimating.summaries is None:
+        found = self.estimating.deviation() if outcome else None
+        if outcome is None or found is None:
             return comparison.layer("Uncertainty · follows once the sensors rest", None, scale)
+        index, values = found
         kind = (
             "between the members"
             if outcome.model.kind == "ensemble"
             else "calibrated on runs left out"
         )
-        values = outcome.estimate.std(self.state.view.field, self.estimating.index)
-        return comparison.layer(f"Uncertainty · standard deviation, {kind}", values, scale)
+        title = f"Uncertainty · time {outcome.times[index]:g}, standard deviation, {kind}"
+        return comparison.layer(title, values, scale)
 
     def _list_errors(self, measure: Measure) -> None:
         outcome, rows = self.estimating.outcome, []
@@ -217,4 +220,6 @@ class SensorsPanel(Panel):
         if outcome is None or outcome.run is None or not self.estimating.current_run():
             return None
         frame = partial(outcome.estimate.frame, self.state.view.field)
-        return Comparison.of(self.state).animation(self.estimating.model_name(), frame)
+        return Comparison.of(self.state, self._errors).animation(
+            self.estimating.model_name(), frame
+        )

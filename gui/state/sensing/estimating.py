@@ -71,6 +71,7 @@ class Estimating(Feature):
         self.summaries: list[tuple[Summary, Array | None]] | None = None
         """None until the model is calibrated, and with it the outcome's `std`."""
         self._failed: Request | None = None
+        self._deviation: tuple[Outcome, str, int, Array] | None = None
         state.sources["Sensor estimate"] = self.current_run
         self.changed.connect(state.sources_changed)
         for signal in (state.view_changed, self.layout.changed, self.members.changed):
@@ -95,6 +96,24 @@ class Estimating(Feature):
         if self.outcome is None or not self.current or self.why_stale():
             return None
         return self.outcome.estimate.to_run(), self.index
+
+    def deviation(self) -> tuple[int, Array] | None:
+        """A row of the outcome and its `std` in the field on show, once the model is calibrated.
+
+        That is the last row that arrived; if it is not the one on show, that one is asked for.
+        """
+        outcome, field, index = self.outcome, self.state.view.field, self.index
+        if outcome is None or self.summaries is None:
+            return None
+
+        def keep(values: Array) -> None:
+            self._deviation = outcome, field, index, values
+            self.changed.emit()
+
+        last, jobs = self._deviation, self.state.jobs
+        if not (last and last[:3] == (outcome, field, index)) and not jobs.busy("deviation"):
+            jobs.submit("deviation", lambda _: outcome.estimate.std(field, index), keep)
+        return last[2:] if last and last[:2] == (outcome, field) else None
 
     def why_stale(self) -> str | None:
         """Why the model on show does not belong to the present sensors or split."""

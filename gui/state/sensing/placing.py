@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from modescope.core.arrays import Array
 from modescope.core.errors import ModescopeError
+from modescope.core.figures.charts import Layer
+from modescope.core.figures.sensing import help_layer
 from modescope.core.models.sensing.placement import Placement, Placer
 from modescope.core.models.sensing.region import Region
 from modescope.core.models.sensing.sensor import Sensor
@@ -29,8 +30,8 @@ class Placing(Feature):
         self.walls_only: bool = stored.get("walls_only", False)
         self.spacing: float = stored.get("spacing", 0.0)
         self.show_help: bool = stored.get("show_help", True)
-        self.help: tuple[Sensor, Array] | None = None
-        """The sensor being dragged, and the share of the error that it removes at each site."""
+        self.help: Layer | None = None
+        """Where the sensor being dragged would help."""
         self._results: dict[str, tuple[object, Any]] = {}
         self._placer: tuple[object, Placer] | None = None
         self._dragged: int | None = None
@@ -122,23 +123,23 @@ class Placing(Feature):
         others = [each.sensor for i, each in enumerate(placed) if i != index and each.on]
         get_placer = self._placer_for(sensor)
 
-        def work(progress: Report) -> tuple[tuple[object, Placer], Array | None] | None:
+        def work(progress: Report) -> tuple[tuple[object, Placer], Layer] | None:
             try:
                 placer = get_placer(progress)
-                return placer, None if index is None else placer[1].help_map(others)
+                return placer, help_layer(placer[1], others)
             except ModescopeError:
                 return None  # The map is a hint; where placement cannot work, Find says why.
 
-        def show(result: tuple[tuple[object, Placer], Array | None] | None) -> None:
+        def show(result: tuple[tuple[object, Placer], Layer] | None) -> None:
             if result is None:
                 return
-            self._placer, shares = result
+            self._placer, layer = result
             if self._dragged is None or not self.layout.dragging:
                 return
-            if shares is None or self._dragged != index:
+            if self._dragged != index:
                 self._prepare_help()
             else:
-                self.help = sensor, shares
+                self.help = layer
                 self.changed.emit()
 
         jobs.submit("placement help", work, show)

@@ -123,7 +123,7 @@ def write_case(
     write(
         "constant/transportProperties",
         f"transportModel Newtonian;\nnu {MU / RHO:.10g};\nbeta {BETA};\nTRef {T_IN};\n"
-        f"Pr {MU * CP / KAPPA:.10g};\nPrt 1;",
+        f"Pr {MU * CP / KAPPA:.10g};\nPrt 1;\nrho {RHO}; // not read by the solver",
     )
     write(
         "constant/fvOptions",

@@ -1,22 +1,17 @@
 """The one way out: a state as a Modescope or VTK file, or as a solver's restart."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 
-import numpy as np
-
-from modescope.core.arrays import Array
-from modescope.core.data.dataset import describe_field
-from modescope.core.data.frames import Frames
-from modescope.core.data.mesh import Location, Mesh
+from modescope.core.data.mesh import Mesh
 from modescope.core.data.run import Run
 from modescope.core.errors import ModescopeError
 from modescope.core.files import PathLike, atomic_output, check_output
-from modescope.core.formats import regrid
 from modescope.core.formats.native import write_run
-from modescope.core.formats.source import EXPORT_NOTE, check_density, check_size
+from modescope.core.formats.refine import refined
+from modescope.core.formats.source import EXPORT_NOTE, check_density
 from modescope.core.formats.state import Request, State, checked_frame
 from modescope.core.formats.vtk_export import vtk_suffix, write_vtk
 from modescope.core.progress import Progress, Report, ignore, stage
@@ -156,52 +151,3 @@ def _checked_template(template: Path, target: Path, kind: ExportFormat) -> Path:
             "Choose a place outside it."
         )
     return template
-
-
-def refined(mesh: Mesh, run: Run, factor: int = 1, planes: int | None = None) -> tuple[Mesh, Run]:
-    """The run with every cell cut `factor` times along each side, on `planes` toroidal planes."""
-    if factor < 1 or (planes is not None and planes < 1):
-        raise ModescopeError("The refinement and the number of planes must be 1 or more.")
-    if planes is not None and mesh.phi is None:
-        raise ModescopeError("These data have no toroidal planes. Leave out --planes.")
-    if factor == 1 and planes is None:
-        return mesh, run
-    count = planes or (1 if mesh.phi is None else len(mesh.phi))
-    check_size(Path(run.name), mesh.n_cells * factor**2 * count // 4)
-    fine = mesh if factor == 1 else regrid.subdivide(mesh, factor)
-    transfers: dict[Location, regrid.Transfer] = {}
-
-    def in_plane(values: Array, axis: int, location: Location) -> Array:
-        if factor == 1:
-            return values
-        if location == "cell" and mesh.grid_shape and fine.grid_shape:
-            before, after = values.shape[:axis], values.shape[axis + 1 :]
-            values = values.reshape(*before, *mesh.grid_shape, *after)
-            for offset, size in enumerate(fine.grid_shape):
-                values = regrid.resample_cells(values, size, axis + offset)
-            return values.reshape(*before, -1, *after)
-        if location not in transfers:
-            transfers[location] = regrid.Transfer(mesh, fine.sites(location), location)
-        return np.moveaxis(transfers[location](np.moveaxis(values, axis, 0)), 0, axis)
-
-    def move(group: Mapping[str, Frames], framed: bool) -> dict[str, Frames]:
-        moved: dict[str, Frames] = {}
-        for name, frames in group.items():
-            old, location = frames[:], describe_field(mesh, run, name).location
-            values = in_plane(old, (1 + mesh.toroidal) * framed, location)
-            if framed and planes:
-                values = regrid.resample_periodic(values, planes, axis=1)
-            moved[name] = values.astype(old.dtype)
-        return moved
-
-    moved = replace(
-        run,
-        fields=move(run.fields, True),
-        std=move(run.std, True),
-        mean=move(run.mean, False),
-        fluctuation=move(run.fluctuation, False),
-    )
-    phi, psi_n = mesh.phi, None if mesh.psi_n is None else in_plane(mesh.psi_n, 0, "cell")
-    if phi is not None and planes:
-        phi = phi[0] + regrid.toroidal_period(mesh) * np.arange(planes) / planes
-    return replace(fine, phi=phi, psi_n=psi_n), moved

@@ -1,14 +1,11 @@
-"""Moving a state to a finer grid, more toroidal planes or another mesh."""
+"""Moving a state to other cells or toroidal planes."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from modescope.core.arrays import Array
 from modescope.core.data.mesh import Location, Mesh
-from modescope.core.errors import ModescopeError
-from modescope.core.formats.vtk_export import point_lattice
 
 
 def _staying_positive(operation: Callable[[Array], Array], values: Array) -> Array:
@@ -91,62 +88,3 @@ class Transfer:
             low, high = (f.reduceat(around, first)[self._nearest] for f in (np.minimum, np.maximum))
             moved[:, index] = np.clip(column[self._nearest] + step, low, high)
         return moved.reshape(-1, *values.shape[1:])
-
-
-def subdivide(mesh: Mesh, factor: int) -> Mesh:
-    """Every triangle or quad of a plane mesh cut into `factor` squared."""
-    if mesh.dimension != 2 or mesh.cells.shape[1:] not in ((3,), (4,)):
-        raise ModescopeError(
-            "Only a plane mesh of triangles alone or quads alone can be refined on request. "
-            "Export into a template that has the finer mesh."
-        )
-    if (lattice := point_lattice(mesh)) is not None:
-        fine, parents = _subdivide_lattice(mesh, lattice, factor)
-    else:
-        fine, parents = _subdivide_cells(mesh, factor)
-    edge = np.zeros(fine.n_cells, bool)
-    edge[fine.outline[1]] = True
-    return replace(
-        fine,
-        volumes=mesh.volumes[parents] / factor**2,
-        phi=mesh.phi,
-        period=mesh.period,
-        boundaries={
-            name: np.flatnonzero(edge & np.isin(parents, cells))
-            for name, cells in mesh.boundaries.items()
-        },
-    )
-
-
-def _subdivide_lattice(mesh: Mesh, lattice: Array, factor: int) -> tuple[Mesh, Array]:
-    from scipy.interpolate import make_interp_spline
-
-    points = mesh.points[lattice]
-    parents = np.arange(mesh.n_cells).reshape(np.subtract(lattice.shape, 1))
-    edges = [np.arange((size - 1) * factor + 1) / factor for size in lattice.shape]
-    for axis, size in enumerate(lattice.shape):
-        points = make_interp_spline(np.arange(size), points, k=1, axis=axis)(edges[axis])
-        parents = parents.repeat(factor, axis)
-    return replace(Mesh.rectilinear(*edges[:2]), points=points.reshape(-1, 2)), parents.ravel()
-
-
-def _subdivide_cells(mesh: Mesh, factor: int) -> tuple[Mesh, Array]:
-    unit = Mesh.rectilinear(np.arange(factor + 1), np.arange(factor + 1))
-    (u, v), pattern = unit.points.T.astype(np.int64), unit.cells
-    if mesh.cells.shape[1] == 4:
-        weights = np.column_stack(
-            [(factor - u) * (factor - v), u * (factor - v), u * v, (factor - u) * v]
-        )
-    else:
-        weights = factor * np.column_stack([factor - u - v, u, v])
-        pattern = np.concatenate([pattern[:, [0, 1, 3]], pattern[:, [1, 2, 3]]])
-        pattern = pattern[(weights[pattern] >= 0).all(axis=(1, 2))]
-    # A new point is named by the old points that it lies between and their whole-number weights,
-    # so that neighbouring cells share it exactly.
-    names = np.where(weights > 0, mesh.cells[:, None] * (factor**2 + 1) + weights, -1)
-    names = np.sort(names[:, pattern], axis=-1).reshape(-1, weights.shape[1])
-    distinct, cells = np.unique(names, axis=0, return_inverse=True)
-    old, share = np.divmod(np.maximum(distinct, 0), factor**2 + 1)
-    points = np.einsum("pk,pkd->pd", share / factor**2, mesh.points[old])
-    parents = np.arange(mesh.n_cells).repeat(len(pattern))
-    return Mesh(points, cells.reshape(len(parents), -1), np.ones(len(parents))), parents

@@ -1,5 +1,6 @@
 """What every reader of an outside format is given, and what it returns."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,6 +14,7 @@ from modescope.core.data.mesh import Mesh
 from modescope.core.data.run import FieldInfo, Run
 from modescope.core.errors import ModescopeError
 from modescope.core.files import PathLike
+from modescope.core.parallel import map_here
 
 MAX_CELLS = 50_000_000
 EXPORT_NOTE = "modescope-export.txt"
@@ -112,6 +114,15 @@ class Simulation:
     inputs: Mapping[str, float] = field(default_factory=dict)
 
 
+def input_name(key: str) -> str:
+    """The short name of an input: nu for transportProperties/nu, U_inlet_x for U/inlet/value.x."""
+    *owners, last = re.split("[:/]", key)
+    # What OpenFOAM calls `value` is better known by its field and patch.
+    if owners and (named := re.fullmatch(r"(?:value|\w+Value|internalField)(\.[xyz])?", last)):
+        return "_".join(owners) + (named[1] or "").replace(".", "_")
+    return last.replace(".", "_")
+
+
 @dataclass(frozen=True)
 class SourceField:
     """A field in an outside file: `read(numbers)` returns those frames, each of `shape`."""
@@ -121,18 +132,38 @@ class SourceField:
     read: Callable[[Array], Array]
 
 
-def one_by_one(frame: Callable[[int], Array]) -> Callable[[Array], Array]:
-    """A `SourceField.read` for formats that store each frame apart."""
-    return partial(_stack, frame)
+def each(work: Callable[[int], None], numbers: Sequence[int], n_bytes: int) -> None:
+    """`work` for every number: on all cores if each has enough of `n_bytes` to repay that."""
+    threaded = len(numbers) > 1 and n_bytes > 500_000 * len(numbers)
+    list((map_here if threaded else map)(work, numbers))
 
 
-def _stack(frame: Callable[[int], Array], numbers: Array) -> Array:
-    first = frame(int(numbers[0]))
-    block = np.empty((len(numbers), *first.shape), first.dtype)
-    block[0] = first
-    for row, number in enumerate(numbers[1:], 1):
-        block[row] = frame(int(number))
-    return block
+@dataclass(frozen=True, eq=False)
+class FrameByFrame:
+    """A `SourceField.read` for formats that store each frame apart. It says where a fault lies."""
+
+    frame: Callable[[int], Array]
+    run: str
+    info: FieldInfo
+    times: Array
+
+    def __call__(self, numbers: Array) -> Array:
+        first = self._checked(numbers[0])
+        block = np.empty((len(numbers), *first.shape), first.dtype)
+        block[0] = first
+
+        def place(row: int) -> None:
+            block[row] = self._checked(numbers[row])
+
+        each(place, range(1, len(numbers)), block.nbytes)
+        return block
+
+    def _checked(self, number: int) -> Array:
+        try:
+            return self.frame(int(number))
+        except ModescopeError as error:
+            where = f"Run {self.run}, field {self.info.source_name}, time {self.times[number]:.12g}"
+            raise ModescopeError(f"{where}: {error}") from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,14 +216,18 @@ def narrow(run: Run, options: ImportOptions) -> Run:
     names = options.choose(path, run.fields)
     numbers = options.window(path, run.times)
 
-    def cut(group: Mapping[str, Frames]) -> dict[str, Frames]:
-        def source(frames: Frames) -> SourceField:
-            return SourceField(FieldInfo(), frames.shape[1:], partial(read_rows, frames))
-
-        return {n: _WindowFrames(source(group[n]), numbers, options.single) for n in kept(group)}
-
     def kept(group: Mapping[str, Frames]) -> dict[str, Frames]:
         return {name: group[name] for name in names if name in group}
+
+    def cut(group: Mapping[str, Frames]) -> dict[str, Frames]:
+        return {
+            name: _WindowFrames(
+                SourceField(FieldInfo(), frames.shape[1:], partial(read_rows, frames)),
+                numbers,
+                options.single,
+            )
+            for name, frames in kept(group).items()
+        }
 
     return replace(
         run,
@@ -206,6 +241,7 @@ def narrow(run: Run, options: ImportOptions) -> Run:
 
 def read_rows(frames: Frames, numbers: Array) -> Array:
     """The rows `numbers` of anything that can be sliced, with one read per unbroken stretch."""
-    stretches = np.split(numbers, np.flatnonzero(np.diff(numbers) != 1) + 1)
+    breaks = np.flatnonzero(numbers[1:] != numbers[:-1] + 1) + 1
+    stretches = np.split(numbers, breaks) if len(breaks) else [numbers]
     blocks = [frames[int(rows[0]) : int(rows[-1]) + 1] for rows in stretches]
     return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)

@@ -11,8 +11,12 @@ from modescope.core.data.dataset import Dataset
 from modescope.core.data.mesh import Mesh
 from modescope.core.data.run import FieldInfo, Run
 from modescope.core.errors import ModescopeError
+from modescope.core.formats.source import input_name
 from modescope.core.formats.transform import Transform
 from modescope.core.progress import Report, ignore
+
+MISMATCH = "Correct the copy before you run it"
+"""Begins the note that says that a template is set up for other parameters than the state."""
 
 
 def checked_frame(mesh: Mesh, run: Run, frame: int) -> Run:
@@ -39,12 +43,13 @@ class State:
     time: float
     values: Mapping[str, Array]
     info: Mapping[str, FieldInfo]
+    parameters: Mapping[str, float]
 
     @classmethod
     def of(cls, mesh: Mesh, run: Run, frame: int) -> "State":
         one = checked_frame(mesh, run, frame)
         values = {name: np.asarray(frames[:][0], float) for name, frames in one.fields.items()}
-        return cls(mesh, float(one.times[0]), values, one.info)
+        return cls(mesh, float(one.times[0]), values, one.info, run.parameters)
 
     def transform(self, name: str) -> Transform:
         return Transform.parse(self.info[name].transform)
@@ -74,6 +79,26 @@ class Request:
     layout: str | None = None
     progress: Report = ignore
     notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def compare(self, state: State, inputs: Mapping[str, float]) -> None:
+        """Say whether the template's `inputs`, which are never changed, suit the state."""
+        unseen = []
+        for name, value in state.parameters.items():
+            own = {key: held for key, held in inputs.items() if input_name(key) == name}
+            if not own:
+                unseen.append(f"{name} = {value:.6g}")
+            elif not np.isclose(list(own.values()), value, rtol=0.01, atol=0).any():
+                key = next(iter(own))
+                self.note(
+                    f"{MISMATCH}: the state is for {name} = {value:.6g}, but the template has "
+                    f"{own[key]:.6g} in {key}."
+                )
+        if unseen:
+            self.note(f"Check that the template is set up for {', '.join(unseen)}.")
 
     def check_variables(self, state: State, in_template: list[str]) -> None:
         for variable, name in self.variables.items():

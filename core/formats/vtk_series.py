@@ -18,11 +18,11 @@ from modescope.core.data.run import FieldInfo
 from modescope.core.errors import ModescopeError
 from modescope.core.formats.grids import cell_mesh, spanned_axes
 from modescope.core.formats.source import (
+    FrameByFrame,
     ImportOptions,
     Simulation,
     SourceField,
     lazy_run,
-    one_by_one,
 )
 from modescope.core.formats.transform import Transform
 from modescope.core.formats.vtk_files import XDMF, Step, load_step, vtk_reader
@@ -61,12 +61,12 @@ def read_series(files: Sequence[Path], options: ImportOptions | None = None) -> 
     if "psi_n" in last.cell_data:
         mesh = replace(mesh, psi_n=np.array(last.cell_data["psi_n"])[kept])
     signature, fields = _signature(last), {}
+    times = np.array([step.time for step in steps])
     for name in options.choose(path, offers, usual):
         info = offers[name]
         shape = (len(mesh.sites(info.location)), *[info.components] * (info.components > 0))
-        read = partial(_frame, path, steps, info, signature, kept)
-        fields[name] = SourceField(info, shape, one_by_one(read))
-    times = np.array([step.time for step in steps])
+        read = partial(_frame, steps, info, signature, kept)
+        fields[name] = SourceField(info, shape, FrameByFrame(read, path.stem, info, times))
     return Simulation(mesh, lazy_run(path, times, fields, options, notes), offers)
 
 
@@ -182,7 +182,6 @@ def _offers(grid: Any, axes: list[int]) -> dict[str, FieldInfo]:
 
 
 def _frame(
-    path: Path,
     steps: list[Step],
     info: FieldInfo,
     signature: tuple[int, int, int],
@@ -190,25 +189,20 @@ def _frame(
     number: int,
 ) -> Array:
     step = steps[number]
-    try:
-        grid = load_step(step, info.source_name)
-        arrays = grid.cell_data if info.location == "cell" else grid.point_data
-        if info.source_name not in arrays:
-            raise ModescopeError(f"{step.files[0]} lacks it. Leave out that field or time.")
-        if _signature(grid) != signature:
-            raise ModescopeError(
-                f"{step.files[0]} is on another mesh than the last frame. Resample all to one mesh."
-            )
-        values = np.array(arrays[info.source_name])
-        if dropped := Transform.parse(info.transform).dropped:
-            normal = "xyz".index(dropped)
-            if np.abs(values[:, normal]).max() > 1e-9 * np.abs(values).max():
-                raise ModescopeError(
-                    f"it has a {dropped} component, which the last frame lacks. End earlier."
-                )
-            values = np.delete(values, normal, axis=1)
-    except ModescopeError as error:
+    grid = load_step(step, info.source_name)
+    arrays = grid.cell_data if info.location == "cell" else grid.point_data
+    if info.source_name not in arrays:
+        raise ModescopeError(f"{step.files[0]} lacks it. Leave out that field or time.")
+    if _signature(grid) != signature:
         raise ModescopeError(
-            f"Run {path.stem}, field {info.source_name}, time {step.time:g}: {error}"
-        ) from error
+            f"{step.files[0]} is on another mesh than the last frame. Resample all to one mesh."
+        )
+    values = np.array(arrays[info.source_name])
+    if dropped := Transform.parse(info.transform).dropped:
+        normal = "xyz".index(dropped)
+        if np.abs(values[:, normal]).max() > 1e-9 * np.abs(values).max():
+            raise ModescopeError(
+                f"it has a {dropped} component, which the last frame lacks. End earlier."
+            )
+        values = np.delete(values, normal, axis=1)
     return np.asarray(values[kept] if info.location == "cell" else values)

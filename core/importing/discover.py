@@ -13,7 +13,7 @@ from modescope.core.errors import ModescopeError
 from modescope.core.formats import native, vtk_series
 from modescope.core.formats.arrays import store
 from modescope.core.formats.arrays.roles import assign_roles
-from modescope.core.formats.bout.files import RANK_FILE
+from modescope.core.formats.bout.ranks import RANK_FILE
 from modescope.core.formats.equilibrium import GEQDSK_NAMES
 from modescope.core.formats.gbs.reader import RESULTS
 from modescope.core.formats.hdf5 import open_hdf5

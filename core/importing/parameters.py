@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from modescope.core.errors import ModescopeError
 from modescope.core.files import PathLike
+from modescope.core.formats.source import input_name
 
 Columns = dict[str, dict[str, float]]
 """Parameter -> run -> value. A run may be absent."""
@@ -16,6 +18,8 @@ Columns = dict[str, dict[str, float]]
 _NUMBER = r"[-+]?(?:\d+(?:[.,p]\d+)?|\.\d+)(?:[eE][-+]?\d+)?"
 _VALUE = re.compile(rf"({_NUMBER})[A-Za-z]{{0,3}}")  # with a unit, as in 0.06T
 _JOINED = re.compile(rf"([^\W\d]\w*?)(-?)({_NUMBER})[A-Za-z]{{0,3}}")
+# In B0-0.1 the name ends at the hyphen; in s2e-3 it does not.
+_HYPHENATED = re.compile(rf"([^\W\d]\w*)(?<!\d[eE])(-)({_NUMBER})[A-Za-z]{{0,3}}")
 COUNTERS = re.compile(r"(?i)run|case|sim(ulation)?|scan|job|test|train|val|results?|v|id")
 # Inputs that steer a run without changing its physics.
 _CONTROLS = re.compile(
@@ -33,10 +37,8 @@ def from_name(name: str) -> dict[str, float]:
     words = re.split(r"[_=\s/\\;]+|[,+-](?=[^\W\d])", name)
     found, pending = {}, list[str]()
     for word, following in zip(words, [*words[1:], ""], strict=True):
-        value, joined = _VALUE.fullmatch(word), _JOINED.fullmatch(word)
-        if numbered := re.fullmatch(rf"([^\W\d]\w*)(-)({_NUMBER})[A-Za-z]{{0,3}}", word):
-            joined = None if re.search(r"\d[eE]$", numbered[1]) else numbered
-            joined = joined or _JOINED.fullmatch(word)
+        value = _VALUE.fullmatch(word)
+        joined = _HYPHENATED.fullmatch(word) or _JOINED.fullmatch(word)
         if value:
             text = value[1]
         elif joined and not (_VALUE.fullmatch(following) and word.isalnum()):
@@ -76,22 +78,12 @@ def by_column(rows: Mapping[str, Mapping[str, float]]) -> Columns:
 def from_inputs(inputs: Mapping[str, Mapping[str, float]]) -> Columns:
     """Solver inputs under the shortest names that tell apart those that vary."""
     columns = by_column(inputs)
-
-    def short(key: str) -> str:
-        # What OpenFOAM calls `value` is better known by its field and patch.
-        parts = re.split("[:/]", key)
-        if (
-            named := re.fullmatch(r"(?:value|\w+Value|internalField)(\.[xyz])?", parts[-1])
-        ) and parts[1:]:
-            return "_".join(parts[:-1]) + (named[1] or "").replace(".", "_")
-        return parts[-1].replace(".", "_")
-
-    varying = [short(key) for key, column in columns.items() if varies(column)]
-    everything = [short(key) for key in columns]
+    varying = Counter(input_name(key) for key, column in columns.items() if varies(column))
+    everything = Counter(map(input_name, columns))
     named: Columns = {}
     for key, column in columns.items():
-        rivals = varying if varies(column) else everything
-        named[short(key) if rivals.count(short(key)) == 1 else re.sub("[:/.]", "_", key)] = column
+        alone = (varying if varies(column) else everything)[input_name(key)] == 1
+        named[input_name(key) if alone else re.sub("[:/.]", "_", key)] = column
     return named
 
 

@@ -7,7 +7,7 @@ from boutdata import collect
 from solver_files import contents, single_null, write_bout, write_bout_grid
 
 from modescope.core import Dataset, ModescopeError, export_state, open_dataset
-from modescope.core.formats.bout.files import option_numbers
+from modescope.core.formats.bout.options import option_numbers
 
 NORMS = {"Nnorm": 1e19, "Tnorm": 50.0, "Cs0": 7e4, "Omega_ci": 1e8}
 SI = {
@@ -71,7 +71,9 @@ def test_public_restart_is_read_and_written_exactly(shared_data, tmp_path):
     np.testing.assert_array_equal(peer("T", out, "BOUT.restart").ravel(), values + 1)
 
 
-@pytest.mark.parametrize("format", ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF4"])
+@pytest.mark.parametrize(
+    "format", ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA", "NETCDF4"]
+)
 def test_repeated_times_ragged_ends_and_stale_ranks(tmp_path, format):
     values = noise(5, 10, 8, 4)
     write_bout(tmp_path, {"n": values + 5}, [0, 1, 2, 3, 4], (3, 2), format=format)
@@ -195,3 +197,26 @@ def test_a_state_on_a_box_is_placed_by_position(tmp_path):
     (tmp_path / "template/grid.nc").unlink()
     with pytest.raises(ModescopeError, match="--grid"):
         export(box, tmp_path / "template", overwrite=True)
+
+
+@pytest.mark.parametrize("format", ["NETCDF3_CLASSIC", "NETCDF4"])
+@pytest.mark.parametrize("share", [0, 0.1, 0.9])
+def test_a_truncated_rank_of_a_template_is_refused(tmp_path, format, share):
+    write_bout(template := tmp_path / "template", {"n": noise(10, 8, 40)}, format=format)
+    state = Dataset.from_arrays({"n": noise(1, 40, 80)}, mesh=open_dataset(template).mesh)
+    data = (rank := template / "BOUT.restart.2.nc").read_bytes()
+    rank.write_bytes(data[: int(share * len(data))])
+    with pytest.raises(ModescopeError, match="restart.2.nc .* truncated"):
+        export(state, template)
+
+
+def test_ranks_with_unlike_headers_and_a_plane_field(tmp_path):
+    values = noise(2, 10, 8, 4)
+    write_bout(tmp_path, {"n": values}, [0, 1], format="NETCDF3_CLASSIC")
+    for rank in range(4):
+        with netCDF4.Dataset(tmp_path / f"BOUT.dmp.{rank}.nc", "r+") as file:
+            file.host = "node" * rank + "0"
+            file.createVariable("flat", "f4", ("t", "x", "y"))[:] = file["n"][..., 0]
+    dataset = open_dataset(tmp_path, fields=["n", "flat"])
+    np.testing.assert_array_equal(gathered(dataset, "n"), values)
+    np.testing.assert_allclose(gathered(dataset, "flat"), values[..., [0] * 4], 1e-6)

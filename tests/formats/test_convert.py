@@ -176,3 +176,20 @@ def test_each_run_can_be_written_by_another_process(scan, tmp_path):
     np.testing.assert_array_equal(
         open_dataset(tmp_path / "out").runs[2].read("T"), dataset.runs[2].read("T")
     )
+
+
+@pytest.mark.parametrize("start", ["0", "0.orig"])
+def test_parameters_beside_a_large_initial_field(cases, tmp_path, start):
+    for name, heat in (("a", 650), ("b", 700)):
+        case = shutil.copytree(cases / "decomposed", tmp_path / name)
+        (case / "0/T").write_text(
+            (case / "0/T").read_text().replace("650", str(heat)) + " " * 10**5
+        )
+        (case / "0").rename(case / start)
+    assert open_dataset(tmp_path).parameters().tolist() == [[650], [700]]
+
+
+def test_a_table_matches_names_however_their_accents_are_stored(cases, tmp_path):
+    shutil.copytree(cases / "binary", case := tmp_path / "coude\N{COMBINING ACUTE ACCENT}")
+    (table := tmp_path / "runs.csv").write_text("run,Re\ncoudé,5\nother,6\n", encoding="utf-8")
+    assert open_dataset(case, table=table).runs[0].parameters == {"Re": 5}

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modescope.core import Dataset, Mesh, ModescopeError, export_state, open_dataset
-from modescope.core.formats.regrid import Transfer, resample_periodic, subdivide
+from modescope.core.formats.refine import subdivide
+from modescope.core.formats.regrid import Transfer, resample_periodic
 from modescope.core.formats.transform import Transform
 
 

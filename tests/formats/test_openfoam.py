@@ -1,15 +1,18 @@
 import json
 import shutil
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import pyvista
 from hypothesis import given
 from hypothesis import strategies as st
+from pyvista.examples import cells
 from solver_files import contents
 
 from modescope.core import FieldInfo, ModescopeError, export_state, open_dataset
+from modescope.core.formats.openfoam import ascii
 from modescope.core.formats.openfoam.case import internal_field
 from modescope.core.formats.openfoam.syntax import FoamFile
 
@@ -233,8 +236,6 @@ def write_polymesh(case, grid):
 
 
 def test_every_shape_of_cell_in_three_dimensions(tmp_path):
-    from pyvista.examples import cells
-
     box = pyvista.RectilinearGrid([0, 1, 3.0], [0, 1, 1.5], [0, 2, 3.0]).cast_to_structured_grid()
     shapes = [box, box.triangulate(), cells.Wedge(), cells.Pyramid(), cells.HexagonalPrism()]
     grid = pyvista.merge([s.translate((5 * k, 0, 0)) for k, s in enumerate(shapes)])
@@ -245,3 +246,46 @@ def test_every_shape_of_cell_in_three_dimensions(tmp_path):
     np.testing.assert_allclose(mesh.volumes, volumes, rtol=1e-6)
     np.testing.assert_allclose(mesh.grid.compute_cell_sizes()["Volume"], volumes, rtol=1e-6)
     np.testing.assert_allclose(dataset.runs[0].frame("T", 0), grid.cell_centers().points[:, 0])
+
+
+def test_volumes_of_warped_cells_in_many_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("modescope.core.formats.openfoam.cells._BLOCK", 7)
+    box = pyvista.ImageData(dimensions=(5, 5, 4)).cast_to_structured_grid()
+    box.points += np.random.default_rng(0).uniform(-0.2, 0.2, box.points.shape)
+    write_polymesh(tmp_path, grid := box.cast_to_unstructured_grid())
+    # Two Gauss points a side integrate the Jacobian of a trilinear map exactly.
+    signs = 2 * cells.Hexahedron().points - 1
+    corners, volumes = grid.points[grid.cells.reshape(-1, 9)[:, 1:]], 0
+    for at in signs / np.sqrt(3):
+        shares = (1 + signs * at) / 2
+        slopes = shares.prod(axis=1, keepdims=True) / shares * signs / 2
+        volumes += np.linalg.det(slopes.T @ corners)
+    np.testing.assert_allclose(open_dataset(tmp_path).mesh.volumes, volumes, rtol=1e-6)
+
+
+@given(st.lists(st.tuples(*[st.floats()] * 3), max_size=30), st.sampled_from(["\n", "\r\n", " "]))
+def test_ascii_lists_are_read_exactly_in_pieces(rows, blank):
+    text = blank.join(["", *("({!r} {!r} {!r})".format(*row) for row in rows), ""]).encode()
+    with patch.object(ascii, "_PIECE_BYTES", 50):
+        parsed = ascii.parse_numbers(text, 0, len(text), np.float64)
+    np.testing.assert_array_equal(parsed, np.ravel(rows))
+
+
+def test_a_mesh_made_again_in_place_is_read_again(case):
+    before = open_dataset(case)
+    edit(case / "constant/polyMesh/points", "(0.2 ", "(0.3 ")
+    assert (before.mesh.bounds[1, 0], open_dataset(case).mesh.bounds[1, 0]) == (0.2, 0.3)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "note"),
+    [
+        ({"T_bottomStep": 700}, "is for T_bottomStep = 700, but the template has 650 in T/bottom"),
+        ({"T_bottomStep": 650.1, "B0": 0.1}, "is set up for B0 = 0.1."),
+    ],
+)
+def test_a_template_for_other_parameters_is_named(case, tmp_path, parameters, note):
+    dataset = open_dataset(case)
+    run = replace(dataset.runs[0], parameters=parameters)
+    notes = export_state(tmp_path / "out", dataset.mesh, run, "openfoam", template=case)
+    assert note in notes[-1] and "T_bottomStep" not in " ".join(notes[:-1])

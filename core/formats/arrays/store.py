@@ -27,13 +27,12 @@ class Stored:
     """One array. `take` reads a block of it, given a slice for each axis of `full_shape`."""
 
     full_shape: tuple[int, ...]
-    integer: bool
     take: Callable[[Index], Array]
     units: str = ""
 
     @classmethod
     def of(cls, values: Array, units: str = "") -> "Stored":
-        return cls(values.shape, values.dtype.kind in "iu", values.__getitem__, units)
+        return cls(values.shape, values.__getitem__, units)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -53,7 +52,7 @@ def list_arrays(path: Path) -> dict[str, Stored]:
         found = _in_npz(path)
     else:
         found = {
-            key: Stored(values.shape, values.dtype.kind in "iu", partial(_take, path, key))
+            key: Stored(values.shape, partial(_take, path, key))
             for key, values in _contents(path, stamp(path), "").items()
         }
     short = [key.rpartition("/")[2] for key in found]
@@ -125,7 +124,7 @@ def _in_npz(path: Path) -> dict[str, Stored]:
                 require_memory(
                     prod(shape) * dtype.itemsize, f"{path}, which unlike .npy is read whole,"
                 )
-                found[key] = Stored(shape, dtype.kind != "f", partial(_take, path, key))
+                found[key] = Stored(shape, partial(_take, path, key))
     return found
 
 
@@ -147,9 +146,7 @@ def _in_hdf5(path: Path, transposed: bool) -> dict[str, Stored]:
             is_text = attribute(item, "MATLAB_class") == "char" or key.startswith("#")
             if not is_text:
                 units = str(attribute(item, "units"))
-                found[key] = Stored(
-                    item.shape[::step], item.dtype.kind != "f", partial(take, key), units
-                )
+                found[key] = Stored(item.shape[::step], partial(take, key), units)
 
     with open_hdf5(path) as file:
         visit("", file)

@@ -9,16 +9,20 @@ import numpy as np
 from modescope.core.arrays import Array
 from modescope.core.data.mesh import Mesh
 from modescope.core.errors import ModescopeError
-from modescope.core.formats.bout.files import TOPOLOGY, Ranks, open_netcdf, read_options, scalars
+from modescope.core.formats.bout.netcdf import open_netcdf, scalars
+from modescope.core.formats.bout.options import read_options
+from modescope.core.formats.bout.ranks import Ranks
 from modescope.core.formats.grids import cell_mesh, edges_between
+
+_TOPOLOGY = ("ixseps1", "ixseps2", "jyseps1_1", "jyseps2_1", "jyseps1_2", "jyseps2_2")
 
 
 def next_along_y(nx: int, ny: int, numbers: Mapping[str, float]) -> Array:
     """(nx, ny): the y index that follows each cell along the field; -1 at a target."""
     following = np.tile(np.r_[np.arange(1, ny), -1], (nx, 1))
-    if any(name not in numbers for name in TOPOLOGY[:-1]):
+    if any(name not in numbers for name in _TOPOLOGY):
         return following
-    lower, upper, first, second, third, fourth = (int(numbers[name]) for name in TOPOLOGY[:-1])
+    lower, upper, first, second, third, fourth = (int(numbers[name]) for name in _TOPOLOGY)
     cuts = [(lower, first, min(fourth, ny - 1))]
     if second != third:  # double null
         cuts.append((upper, second, third))

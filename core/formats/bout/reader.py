@@ -6,32 +6,26 @@ representation, field-aligned or not.
 
 import re
 from dataclasses import replace
-from functools import lru_cache, partial
-from math import prod
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from modescope.core.arrays import Array
-from modescope.core.data.frames import BLOCK_BYTES
 from modescope.core.data.mesh import Mesh
 from modescope.core.data.run import FieldInfo
 from modescope.core.errors import ModescopeError
-from modescope.core.formats.bout.files import (
-    Ranks,
-    open_netcdf,
-    option_numbers,
-    read_options,
-    stored_records,
-    unwritten,
-)
 from modescope.core.formats.bout.grid import find_grid, read_grid
+from modescope.core.formats.bout.netcdf import open_netcdf, unwritten
+from modescope.core.formats.bout.options import option_numbers, read_options
+from modescope.core.formats.bout.ranks import Ranks
 from modescope.core.formats.source import (
     ImportOptions,
     Simulation,
     SourceField,
     check_size,
+    each,
     lazy_run,
     read_rows,
 )
@@ -53,26 +47,23 @@ def read_output(folder: Path, options: ImportOptions | None = None) -> Simulatio
     if (stale := len(list(folder.glob(f"BOUT.{kind}.*.nc"))) - len(ranks.paths)) > 0:
         notes.append(f"{stale} rank file(s) left by an older run on more ranks are ignored.")
     with open_netcdf(ranks.paths[0]) as file:
-        offers, usual = _offers(file, ranks, ("t",) * (kind == "dmp"))
+        offers, usual = _offers(file, ranks)
     chosen = {name: offers[name] for name in options.choose(folder, offers, usual)}
-    sources = tuple(info.source_name for info in chosen.values())
-    times, spacing = _scan(ranks, sources, notes)
+    times, spacing = _scan(ranks, [info.source_name for info in chosen.values()], notes)
     converted = any("factor" in info.transform for info in offers.values())
     frequency = ranks.numbers.get("Omega_ci") if converted else None
     mesh = _mesh(folder, ranks, spacing, options, notes)
     shape = (ranks.nz, mesh.n_cells) if mesh.toroidal else (mesh.n_cells,)
     fields = {
-        name: SourceField(info, shape, partial(_read, ranks, sources, info, mesh.toroidal))
+        name: SourceField(info, shape, partial(_read, ranks, info, mesh.toroidal))
         for name, info in chosen.items()
     }
     run = lazy_run(folder, times / (frequency or 1), fields, options, notes, "s" * bool(frequency))
     return Simulation(mesh, run, offers, option_numbers(read_options(folder)))
 
 
-def _offers(
-    file: Any, ranks: Ranks, leading: tuple[str, ...]
-) -> tuple[dict[str, FieldInfo], list[str]]:
-    offers, usual = {}, []
+def _offers(file: Any, ranks: Ranks) -> tuple[dict[str, FieldInfo], list[str]]:
+    offers, usual, leading = {}, [], ("t",) * ranks.timed
     for source, variable in file.variables.items():
         full = variable.dimensions == (*leading, "x", "y", "z")
         if full or (leading and variable.dimensions == ("t", "x", "y")):
@@ -91,30 +82,31 @@ def _offers(
     return offers, usual
 
 
-def _scan(ranks: Ranks, names: tuple[str, ...], notes: list[str]) -> tuple[Array, Array]:
+def _scan(ranks: Ranks, names: list[str], notes: list[str]) -> tuple[Array, Array]:
     """The times that every rank has written whole, and dx, dy and dz (3, nx, ny)."""
     spacing = np.ones((3, *ranks.shape[:2]))
     spacing[2] = ranks.period / ranks.nz
     clocks = []
     for rank, path in enumerate(ranks.paths):
         whole, local = ranks.own(rank)
-        with open_netcdf(path) as file:
-            ranks.check_member(file, path)
-            records = stored_records(file, path)
+        with ranks.open(rank, check=True) as file:
             for steps, name in zip(spacing, ("dx", "dy", "dz"), strict=True):
-                if name in file.variables and file[name].dimensions in ((), ("x", "y")):
-                    steps[whole] = file[name][local if file[name].ndim else ...]
-            if missing := [name for name in names if name not in file.variables]:
+                if name in file and (stored := file[name]).ndim in (0, 2):
+                    steps[whole] = stored[()][local if stored.ndim else ...]
+            if missing := [name for name in names if name not in file]:
                 raise ModescopeError(f"{path} lacks the field {missing[0]}. Leave out that field.")
-            if "t" not in file[names[0]].dimensions:
+            if not ranks.timed:
                 clocks.append(np.array([ranks.numbers.get("tt", 0.0)]))
                 continue
-            clock = file.variables["t_array"][:records].astype(float)
+            fields = [file[name] for name in names]
+            clock = file["t_array"][: min(map(len, fields))].astype(float)
             # One cell of a frame shows whether it was written; any others are caught when read.
-            cell = tuple(axis.start for axis in local)
-            while len(clock) and (
-                unwritten(clock[-1])
-                or any(unwritten(file[name][len(clock) - 1, *cell]).any() for name in names)
+            cell = [axis.start for axis in local] + [0]
+            while (
+                len(clock)
+                and unwritten(
+                    np.array([clock[-1], *(f[len(clock) - 1, *cell[: f.ndim - 1]] for f in fields)])
+                ).any()
             ):
                 clock = clock[:-1]
             clocks.append(clock)
@@ -155,42 +147,28 @@ def _mesh(
     return replace(mesh, phi=ranks.period * np.arange(nz) / nz, period=ranks.period)
 
 
-def _read(
-    ranks: Ranks, names: tuple[str, ...], info: FieldInfo, planes_first: bool, numbers: Array
-) -> Array:
-    # Opening the ranks costs more than reading a small run, so its fields are read together.
-    together = 8 * len(names) * len(numbers) * prod(ranks.shape) <= 4 * BLOCK_BYTES
-    gather = _gather_and_keep if together else _gather
-    wanted = names if together else (info.source_name,)
-    values = gather(ranks, wanted, tuple(numbers.tolist()))[info.source_name]
-    transform = Transform.parse(info.transform)
-    if transform.log:
-        values = np.exp(values)
-    if transform.factor != 1:
-        values = values.astype(float) * transform.factor
-    return np.moveaxis(values, 3, 1) if planes_first else values
+def _read(ranks: Ranks, info: FieldInfo, planes_first: bool, numbers: Array) -> Array:
+    """(frames, nz, nx, ny) with `planes_first`, else (frames, nx, ny, nz)."""
+    (nx, ny, nz), transform = ranks.shape, Transform.parse(info.transform)
+    with ranks.open(0) as file:
+        stored_as = file[info.source_name].dtype
+    precision = np.result_type(stored_as, np.float32 if transform.factor == 1 else float)
+    values = np.empty((len(numbers), *((nz, nx, ny) if planes_first else (nx, ny, nz))), precision)
+    target = np.moveaxis(values, 1, 3) if planes_first else values
 
-
-def _gather(ranks: Ranks, names: tuple[str, ...], numbers: tuple[int, ...]) -> dict[str, Array]:
-    """Name -> (frames, nx, ny, nz), read-only."""
-    fields: dict[str, Array] = {}
-    for rank, path in enumerate(ranks.paths):
+    def place(rank: int) -> None:
         whole, local = ranks.own(rank)
-        with open_netcdf(path) as file:
-            for name in names:
-                stored = file.variables[name]
-                timed = "t" in stored.dimensions
-                block = read_rows(stored, np.array(numbers)) if timed else stored[:][None]
-                block = block.reshape(*block.shape[:3], -1)[:, *local, : ranks.nz]
-                if name not in fields:
-                    precision = np.result_type(block.dtype, np.float32)
-                    fields[name] = np.empty((len(numbers), *ranks.shape), precision)
-                fields[name][:, *whole] = block
-    for values in fields.values():
-        if not values.max() < 9e36:
-            values[unwritten(values)] = np.nan
-        values.flags.writeable = False
-    return fields
+        with ranks.open(rank) as file:
+            stored = file[info.source_name]
+            block = read_rows(stored, numbers) if ranks.timed else stored[()][None]
+        block = block.reshape(*block.shape[:3], -1)[:, *local, :nz]
+        target[:, *whole] = block
 
-
-_gather_and_keep = lru_cache(maxsize=1)(_gather)
+    each(place, range(len(ranks.paths)), values.nbytes)
+    if not values.max() < 9e36:
+        values[unwritten(values)] = np.nan
+    if transform.log:
+        np.exp(values, out=values)
+    if transform.factor != 1:
+        values *= transform.factor
+    return values

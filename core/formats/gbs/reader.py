@@ -21,11 +21,11 @@ from modescope.core.formats.equilibrium import normalised_flux
 from modescope.core.formats.grids import box_mesh
 from modescope.core.formats.hdf5 import open_hdf5
 from modescope.core.formats.source import (
+    FrameByFrame,
     ImportOptions,
     Simulation,
     SourceField,
     lazy_run,
-    one_by_one,
 )
 
 RESULTS = re.compile(r"results_(\d+)\.h5", re.IGNORECASE)
@@ -78,13 +78,15 @@ def read_results(files: Sequence[Path], options: ImportOptions | None = None) ->
         mesh = _mesh(file, shape, inputs)
     if mesh.psi_n is None:
         notes.append("/equil/Psi gives no magnetic axis, so there is no flux function.")
+    times = np.array([frame.time for frame in frames])
     fields = {
         name: SourceField(
-            info, (shape[0], mesh.n_cells), one_by_one(partial(_read, frames, info, shape))
+            info,
+            (shape[0], mesh.n_cells),
+            FrameByFrame(partial(_read, frames, info, shape), folder.name, info, times),
         )
         for name, info in chosen.items()
     }
-    times = np.array([frame.time for frame in frames])
     return Simulation(mesh, lazy_run(folder, times, fields, options, notes), offers, inputs)
 
 
@@ -202,18 +204,14 @@ def _mesh(file: h5py.File, shape: tuple[int, ...], inputs: dict[str, float]) -> 
 
 def _read(frames: list[_Frame], info: FieldInfo, shape: tuple[int, ...], number: int) -> Array:
     frame = frames[number]
-    where = f"Run {frame.path.parent.name}, field {info.source_name}, time {frame.time:g}"
-    try:
-        with open_hdf5(frame.path, "GBS results file") as file:
-            stored = file[frame.keys[info.source_name]]
-            if stored.shape != shape:
-                raise ModescopeError(
-                    f"{frame.path} holds {stored.shape} values, and the last frame {shape}. "
-                    "Start after the grid changed."
-                )
-            # Reading all and cutting is several times quicker than a strided read.
-            values: Array = stored[()][:, GHOSTS:-GHOSTS, GHOSTS:-GHOSTS]
-    except ModescopeError as error:
-        raise ModescopeError(f"{where}: {error}") from error
+    with open_hdf5(frame.path, "GBS results file") as file:
+        stored = file[frame.keys[info.source_name]]
+        if stored.shape != shape:
+            raise ModescopeError(
+                f"{frame.path} holds {stored.shape} values, and the last frame {shape}. "
+                "Start after the grid changed."
+            )
+        # Reading all and cutting is several times quicker than a strided read.
+        values: Array = stored[()][:, GHOSTS:-GHOSTS, GHOSTS:-GHOSTS]
     with np.errstate(over="ignore"):  # `Run.read` names the frame that overflowed
         return np.exp(values) if info.transform else values

@@ -62,7 +62,8 @@ def write_restart(state: State, request: Request) -> None:
         last_parts = [key.rpartition("/")[2] for key in keys]
         labels = last_parts if len(set(last_parts)) == len(keys) else keys
         request.check_variables(state, labels)
-        sizes = _stated_sizes(template, request)
+        inputs = _inputs(template, request)
+    sizes = [tuple(stated.get(f"n{axis}") for axis in "zxy") for stated in inputs]
     shutil.copyfile(request.template, request.draft)
     written = {}
     with h5py.File(request.draft, "r+") as file:
@@ -94,9 +95,9 @@ def write_restart(state: State, request: Request) -> None:
             file[key][...] = layout.stored(values)
             written[label] = f"ln {name}" if scale == "log" else name
             grid = f"Layout {layout}: {len(old)} planes of {old.shape[1]} x {old.shape[2]} cells"
-            note = grid + (", interpolated from the state." if old.shape != shape else ".")
-            request.notes.extend([note] * (note not in request.notes))
+            request.note(grid + (", interpolated from the state." if old.shape != shape else "."))
     request.report(state, written, labels)
+    request.compare(state, inputs[0])
 
 
 def _volumes(file: h5py.File) -> list[str]:
@@ -115,14 +116,14 @@ def _volumes(file: h5py.File) -> list[str]:
     return keys
 
 
-def _stated_sizes(template: h5py.File, request: Request) -> list[tuple[float | None, ...]]:
-    """(nz, nx, ny) by the namelist in the template, and by that of the results beside it."""
+def _inputs(template: h5py.File, request: Request) -> list[dict[str, float]]:
+    """The namelist in the template, and that of the results beside it."""
     found = [read_inputs(template)]
     beside = [path for path in request.template.parent.iterdir() if RESULTS.fullmatch(path.name)]
     for path in sorted(beside)[:1]:
         with suppress(ModescopeError), open_hdf5(path) as results:
             found.append(read_inputs(results))
-    return [tuple(inputs.get(f"n{axis}") for axis in "zxy") for inputs in found]
+    return found
 
 
 def _layout(

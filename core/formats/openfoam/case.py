@@ -130,6 +130,11 @@ class Case:
         """The file of a field, or its first piece."""
         return (self.ranks[0] if self.contents[time][name] else self.path) / time / name
 
+    def check_ranks(self, time: str) -> None:
+        """Refuse ranks that do not make up the mesh, if this time needs them."""
+        if any(self.contents[time].values()):
+            _addressing(self)
+
     def read(self, time: str, name: str, to_end: bool = False) -> Array:
         n_cells = self.poly.mesh.n_cells
         if not self.contents[time][name]:
@@ -145,15 +150,25 @@ class Case:
         return whole
 
     @cached_property
+    def start_folder(self) -> Path | None:
+        """The earliest time, which has the initial and boundary conditions as the user wrote them.
+
+        A parallel run often has them only in 0.orig, from which they were copied to the ranks.
+        """
+        names = [*time_names(self.path), "0.orig"]
+        return next((self.path / n for n in names if field_names(self.path / n)), None)
+
+    @cached_property
     def inputs(self) -> dict[str, float]:
         """The numbers in constant/ and in the initial and boundary conditions, by their paths."""
         found: dict[str, float] = {}
-        start = time_names(self.path)[:1]
         paths = [*self.path.glob("constant/*"), *self.path.glob("system/fvOptions")]
-        for path in sorted([*paths, *(p for t in start for p in (self.path / t).iterdir())]):
-            if path.is_file() and path.stat().st_size < 100_000:
+        paths = [path for path in paths if path.is_file() and path.stat().st_size < 100_000]
+        # Fields may be large, but their lists are passed over without being parsed.
+        for path in sorted([*paths, *(self.start_folder.iterdir() if self.start_folder else ())]):
+            if path.is_file():
                 with suppress(ModescopeError):  # such folders also hold tables and notes
-                    file = FoamFile(path)
+                    file = FoamFile(path, mapped=True)
                     if file.header:
                         _collect(file, file.root, path.name.removesuffix(".gz"), found)
         return found

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -19,11 +20,11 @@ from modescope.core.formats.openfoam.case import (
     is_kinematic_pressure,
 )
 from modescope.core.formats.source import (
+    FrameByFrame,
     ImportOptions,
     Simulation,
     SourceField,
     lazy_run,
-    one_by_one,
 )
 from modescope.core.formats.transform import Transform
 
@@ -54,15 +55,17 @@ def read_case(path: PathLike, options: ImportOptions | None = None) -> Simulatio
         if "dropped" in info.transform and _leaves_plane(case, info, {times[0], times[-1]}):
             offers[name] = chosen[name] = replace(info, components=3, transform="")
     n_cells = case.poly.mesh.n_cells
+    values = np.array([float(time) for time in times])
     fields = {
         name: SourceField(
             info,
             (n_cells, info.components) if info.components else (n_cells,),
-            one_by_one(partial(_frame, case, info, options.density, times)),
+            FrameByFrame(
+                partial(_frame, case, info, options.density, times), case.path.name, info, values
+            ),
         )
         for name, info in chosen.items()
     }
-    values = np.array([float(time) for time in times])
     for number in options.window(case.path, values):
         for info in chosen.values():
             if info.source_name not in case.contents[times[number]]:
@@ -124,43 +127,43 @@ def _whole_times(case: Case, names: list[str]) -> tuple[list[str], list[str]]:
     def lacking(time: str) -> str:
         return ", ".join(name for name in names if name not in case.contents[time])
 
-    while times and (missing := lacking(times[0])):
-        notes.append(f"time {times.pop(0)} lacks {missing} and is left out.")
-    fault = ""
+    early = list(takewhile(lacking, times))
+    if early:
+        span = f"time {early[0]} lacks" if not early[1:] else f"times up to {early[-1]} lack"
+        notes.append(f"{span} {lacking(early[-1])}, so it starts later.")
+        del times[: len(early)]
+    fault, dropped = "", []
     while times:
+        case.check_ranks(times[-1])
         try:
             if missing := lacking(times[-1]):
-                raise ModescopeError(f"it lacks {missing}")
+                raise ModescopeError(f"{times[-1]} lacks {missing}")
             for name in names:
                 case.read(times[-1], name, to_end=True)
             break
         except ModescopeError as error:
             fault = str(error)
-            cause = fault.removeprefix(f"{case.path}/").partition(". ")[0]
-            notes.append(f"time {times.pop()} is incomplete and is left out: {cause}.")
-            if "processor folders" in fault:
-                raise
+            cause = fault.removeprefix(f"{case.path}/").partition(". ")[0].partition(" (")[0]
+            dropped.append(f"{cause}.")
+            times.pop()
     if not times:
         raise ModescopeError(
             fault or f"{case.path}: no time holds all of {', '.join(names)}. Choose fewer fields."
         )
-    if fault:
-        notes.append(f"the run ends at its last whole time, {times[-1]}.")
+    if dropped:
+        more = f" {len(dropped) - 1} later time(s) are incomplete too." * (len(dropped) > 1)
+        notes.append(f"it ends at its last whole time, {times[-1]}: {dropped[-1]}{more}")
     return times, notes
 
 
 def _frame(
     case: Case, info: FieldInfo, density: float | None, times: list[str], number: int
 ) -> Array:
-    try:
-        values = case.read(times[number], info.source_name)
-    except ModescopeError as error:
-        raise ModescopeError(
-            f"Run {case.path.name}, field {info.source_name}, time {times[number]}: {error}"
-        ) from error
+    values = case.read(times[number], info.source_name)
     transform = Transform.parse(info.transform)
     if transform.dropped:
-        values = values[:, case.poly.axes]
+        first, second = case.poly.axes
+        values = values[:, first : second + 1 : second - first]
     if transform.hydrostatic:
         values = values - _hydrostatic(case, info, density)
     return values if transform.factor == 1 else values * transform.factor

@@ -3,7 +3,6 @@
 import re
 import shutil
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,31 +16,24 @@ from modescope.core.formats.openfoam.case import (
     Case,
     describe,
     field_names,
-    time_names,
 )
-from modescope.core.formats.openfoam.polymesh import Patch
+from modescope.core.formats.openfoam.editing import fill_field, start_at
 from modescope.core.formats.openfoam.reader import DERIVED
-from modescope.core.formats.openfoam.syntax import Entry, FoamFile, format_list
 from modescope.core.formats.regrid import Transfer
 from modescope.core.formats.state import Request, State, require_positive
 from modescope.core.progress import Progress
 
 _RESULTS = re.compile(r"processors?\d.*|postProcessing|VTK|dynamicCode|log(\..*)?|.*\.log")
 _STALE = re.compile(r"(.*_0|phi|phi\..*|alphaPhi.*|rhoPhi|meshPhi|Uf|uniform)(\.gz)?")
-# These conditions start from their stored `value` but follow the cells beside them. Left at the
-# initial value, an outlet would be shut during the first step.
-_FOLLOWING = re.compile(
-    "calculated|inletOutlet|outletInlet|(kqR|epsilon|omega)WallFunction|"
-    "advective|waveTransmissive|fixedFluxPressure|"
-    "pressure(Directed|Normal)?Inlet(Outlet)?(ParSlip)?Velocity"
-)
-Edit = tuple[int, int, bytes]
 
 
 def write_restart(state: State, request: Request) -> None:
     """Write the template's set-up and one time folder, which holds `state`."""
     case = Case(request.template)
-    start = _start_folder(case)
+    if (start := case.start_folder) is None:
+        raise ModescopeError(
+            f"{case.path} has no time folder to take the boundary conditions from. Add its 0."
+        )
     described = {n: d for n in sorted(field_names(start)) if (d := describe(start / n))}
     request.check_variables(state, list(described))
     origins = _match(state, request, list(described))
@@ -68,8 +60,10 @@ def write_restart(state: State, request: Request) -> None:
     _copy(start, request.draft / time, lambda _, names: list(filter(_STALE.fullmatch, names)))
     for order, (variable, field) in enumerate(values.items()):
         request.progress(Progress(0.4 + 0.6 * order / len(values), f"Writing {variable}"))
-        _fill(request.draft / time / variable, field, case)
-    _start_at(request, time, float(start.name) if TIME_NAME.fullmatch(start.name) else 0.0)
+        fill_field(request.draft / time / variable, field, case)
+    former_start = float(start.name) if TIME_NAME.fullmatch(start.name) else 0.0
+    request.notes.extend(start_at(request.draft, time, former_start))
+    request.compare(state, case.inputs)
     if case.ranks:
         request.notes.append("The copy is not decomposed: run decomposePar before a parallel run.")
 
@@ -79,16 +73,6 @@ def _copy(source: Path, target: Path, ignore: Callable[[str, list[str]], list[st
     shutil.copytree(source, target, ignore=ignore, ignore_dangling_symlinks=True)
     for path in (target, *target.rglob("*")):
         path.chmod(path.stat().st_mode | 0o200)
-
-
-def _start_folder(case: Case) -> Path:
-    """The earliest time has the boundary conditions as the user wrote them."""
-    for name in (*time_names(case.path), "0.orig"):
-        if field_names(case.path / name):
-            return case.path / name
-    raise ModescopeError(
-        f"{case.path} has no time folder to take the boundary conditions from. Add its 0 folder."
-    )
 
 
 def _match(state: State, request: Request, variables: list[str]) -> dict[str, str]:
@@ -135,9 +119,7 @@ def _on_template_mesh(
                 "as inside a wall. Give a template of the same geometry."
             )
         if not transfer.exact:
-            request.notes.append(
-                f"Interpolated from {len(sites)} {location}s to {new.n_cells} cells."
-            )
+            request.note(f"Interpolated from {len(sites)} {location}s to {new.n_cells} cells.")
         moved.update({name: transfer(state.values[name]) for name in here})
     return moved
 
@@ -221,90 +203,3 @@ def _without_hydrostatic(
         head = head * (1 - beta * (temperature - reference))
     request.notes.append("p_rgh is p less its hydrostatic part.")
     return np.asarray(pressure - head)
-
-
-def _fill(path: Path, values: Array, case: Case) -> None:
-    """Replace the values in a field file. Its boundary conditions stay what they were."""
-    file = FoamFile(path)
-    entries = file.root.children
-    if "internalField" not in entries or "boundaryField" not in entries:
-        raise ModescopeError(
-            f"{case.path}: {path.name} lacks internalField or boundaryField. "
-            "Expand it with foamDictionary -expand."
-        )
-    inner, patches = entries["internalField"], entries["boundaryField"]
-    edits = [(inner.start, inner.stop, format_list(file, values))]
-    for name, patch in case.poly.patches.items():
-        key = _condition_key(patches, name, patch)
-        if key is None or not _FOLLOWING.fullmatch(patches.children[key].text("type")):
-            continue
-        condition = patches.children[key]
-        beside = format_list(file, values[patch.cells])
-        value = condition.children.get("value")
-        edit = (
-            (value.start, value.stop, beside)
-            if value
-            else (condition.stop, condition.stop, b"value" + beside + b";\n")
-        )
-        if key == name and not any("$value" in e.words for e in condition.children.values()):
-            edits.append(edit)
-        elif key != name:  # a pattern or group covers other patches too
-            body = _edited(file.data, [edit], condition.start, condition.stop)
-            edits.append((patches.stop, patches.stop, b"%b\n{%b}\n" % (name.encode(), body)))
-    # `$internalField` in a boundary condition meant the old value, not the new list.
-    former = file.data[inner.start : inner.stop].strip()
-    text = re.sub(
-        rb"\$[:/]?internalField\b|\$\{[:/]?internalField\}",
-        lambda _: former,
-        _edited(file.data, edits),
-    )
-    _replace(file, text)
-
-
-def _condition_key(conditions: Entry, name: str, patch: Patch) -> str | None:
-    """As OpenFOAM looks: the patch's name, then its groups, then the last pattern that matches."""
-    for key in (name, *patch.groups):
-        if key in conditions.children:
-            return key
-    for key in reversed(conditions.children):
-        with suppress(re.error):
-            if key.startswith('"') and re.fullmatch(key.strip('"'), name):
-                return key
-    return None
-
-
-def _start_at(request: Request, time: str, former_start: float) -> None:
-    file = FoamFile(request.draft / "system" / "controlDict")
-    entries = file.root.children
-    settings = {"startFrom": "latestTime", "startTime": time}
-    end = file.constants(entries["endTime"]) if "endTime" in entries else []
-    if end and end[0] <= float(time):
-        settings["endTime"] = f"{float(time) + max(end[0] - former_start, 0):.12g}"
-        request.notes.append(f"endTime is moved from {end[0]:g} to {settings['endTime']}.")
-    precision = file.constants(entries["timePrecision"]) if "timePrecision" in entries else [6]
-    if precision and float(f"{float(time):.{int(precision[0])}g}") != float(time):
-        settings["timePrecision"] = "12"
-    if file.root.text("timeFormat", "general") != "general":  # or the folder would not be found
-        settings["timeFormat"] = "general"
-    last = len(file.data)
-    edits = [
-        (entries[key].start, entries[key].stop, f" {value}".encode())
-        if key in entries
-        else (last, last, f"\n{key} {value};\n".encode())
-        for key, value in settings.items()
-    ]
-    _replace(file, _edited(file.data, edits))
-    request.notes.append(f"The case starts at time {time}, with the template's own parameters.")
-
-
-def _edited(data: bytes, edits: list[Edit], start: int = 0, stop: int | None = None) -> bytes:
-    pieces = []
-    for begin, end, text in sorted(edits):
-        pieces += [data[start:begin], text]
-        start = end
-    return b"".join([*pieces, data[start:stop]])
-
-
-def _replace(file: FoamFile, text: bytes) -> None:
-    file.path.unlink()
-    file.path.with_name(file.path.name.removesuffix(".gz")).write_bytes(text)

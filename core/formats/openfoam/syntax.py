@@ -8,18 +8,18 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import simdjson
 
 from modescope.core.arrays import Array
 from modescope.core.errors import ModescopeError
+from modescope.core.formats.openfoam.ascii import parse_numbers
 
 WIDTHS = {"label": 1, "scalar": 1, "sphericalTensor": 1, "vector": 3, "symmTensor": 6, "tensor": 9}
 _BLANK = rb"(?:\s+|//[^\n]*|/\*.*?\*/)*+"
@@ -29,8 +29,6 @@ _TOKEN = re.compile(
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?%bFoamFile\s*\{([^}]*)\}" % _BLANK, re.DOTALL)
 _HEADER_ENTRY = re.compile(r'([\w.]+)\s+("[^"]*"|[^;]*);')
 _LIST_OF_LISTS_END = re.compile(rb"\)\s*\)")
-_NO_BRACKETS = bytes.maketrans(b"()", b"  ")
-_COMMAS = bytes.maketrans(b" \n", b",,")
 _MAX_NESTING = 20
 
 
@@ -65,14 +63,20 @@ def locate(path: Path) -> Path | None:
 
 
 class FoamFile:
-    """One file. `limit` reads only that many bytes, which is enough for the header."""
+    """One file. `limit` reads only that many bytes, which is enough for the header.
 
-    def __init__(self, path: Path, limit: int = -1, depth: int = 0) -> None:
+    `mapped` spares the copy into memory, for a large file that no running solver rewrites.
+    """
+
+    def __init__(self, path: Path, limit: int = -1, depth: int = 0, mapped: bool = False) -> None:
         self.path = locate(path) or path
         self._depth = depth
         try:
             with (gzip.open if self.path.suffix == ".gz" else open)(self.path, "rb") as stream:
-                self.data: bytes = stream.read(limit)
+                mapped = mapped and self.path.suffix != ".gz" and self.path.stat().st_size > 0
+                self.data: Any = (
+                    mmap(stream.fileno(), 0, access=ACCESS_READ) if mapped else stream.read(limit)
+                )
         except FileNotFoundError:
             raise ModescopeError(f"{path} is missing. Copy or write it again.") from None
         except (OSError, EOFError, zlib.error) as error:
@@ -147,7 +151,8 @@ class FoamFile:
             raise self.damaged("binary faces must be a faceCompactList")
         found = self._list("vector")
         # Each face is `size(points)`; -1 marks its opening bracket.
-        flat = self._parse(self.data[found.start : found.stop].replace(b"(", b" -1 "), np.int64)
+        text = self.data[found.start : found.stop].replace(b"(", b" -1 ")
+        flat = self._parse(text, 0, len(text), np.int64)
         marks = np.flatnonzero(flat == -1)
         if len(marks) != found.count:
             raise self.damaged(f"{len(marks)} of {found.count} faces")
@@ -167,7 +172,7 @@ class FoamFile:
             flat = np.frombuffer(self.data, self.dtype(found.kind), size, found.start)
         else:
             dtype = np.int64 if found.kind == "label" else np.float64
-            flat = self._parse(self.data[found.start : found.stop], dtype)
+            flat = self._parse(self.data, found.start, found.stop, dtype)
         if flat.size != size:
             raise self.damaged(f"{flat.size} numbers in a list of {size}")
         if found.repeated:
@@ -202,15 +207,9 @@ class FoamFile:
             visible[key] = entry
         return visible
 
-    def _parse(self, text: bytes, dtype: type[np.generic]) -> Array:
-        # With commas for blanks, what OpenFOAM writes is JSON, which simdjson reads four times as
-        # fast as numpy. What is not (nan, or a list typed by hand) goes to numpy.
-        with suppress(ValueError, TypeError, RuntimeError):
-            listed: Any = simdjson.Parser().parse(b"[%b]" % text.strip().translate(_COMMAS, b"()"))
-            return np.frombuffer(listed.as_buffer(of_type="i" if dtype is np.int64 else "d"), dtype)
-        text = text.translate(_NO_BRACKETS)
+    def _parse(self, data: bytes, start: int, stop: int, dtype: type[np.generic]) -> Array:
         try:
-            return np.fromstring(text, dtype, sep=" ") if text.strip() else np.empty(0, dtype)
+            return parse_numbers(data, start, stop, dtype)
         except (ValueError, DeprecationWarning):
             raise self.damaged("a list holds something other than numbers") from None
 
@@ -286,21 +285,9 @@ class FoamFile:
 
     def _end_of_nested(self, start: int) -> int:
         # No semicolon stands inside a list, and finding one is far quicker than a pattern search.
-        semicolon = self.data.find(b";", start)
+        semicolon: int = self.data.find(b";", start)
         if semicolon >= 0:
-            return self.data.rfind(b")", start, semicolon)
+            return int(self.data.rfind(b")", start, semicolon))
         end = _LIST_OF_LISTS_END.search(self.data, max(start, len(self.data) - 4096))
         end = end or _LIST_OF_LISTS_END.search(self.data, start)
         return end.end() - 1 if end else -1
-
-
-def format_list(file: FoamFile, values: Array) -> bytes:
-    """`nonuniform List<...>` in the encoding of `file`, with every digit kept."""
-    width = values.shape[1] if values.ndim > 1 else 1
-    kind = "scalar" if width == 1 else next(k for k, w in WIDTHS.items() if w == width)
-    if file.binary:
-        body = values.astype(file.dtype(kind)).tobytes()
-    else:
-        row = "%r\n" if width == 1 else f"({' '.join(['%r'] * width)})\n"
-        body = ("\n" + row * len(values) % tuple(values.ravel().tolist())).encode()
-    return f" nonuniform List<{kind}>\n{len(values)}\n(".encode() + body + b")\n"

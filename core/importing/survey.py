@@ -1,7 +1,7 @@
 """What a user's files hold, and the dataset that they make."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,13 @@ from modescope.core.data.mesh import Mesh
 from modescope.core.data.run import SPLITS, FieldInfo, Run
 from modescope.core.errors import ModescopeError
 from modescope.core.files import PathLike
-from modescope.core.formats import native
-from modescope.core.formats.arrays.reader import arrays_in, read_arrays, with_frames
-from modescope.core.formats.arrays.roles import Role, assign_roles
-from modescope.core.formats.arrays.store import Stored
-from modescope.core.formats.bout.reader import read_output
+from modescope.core.formats.arrays.roles import Role
 from modescope.core.formats.equilibrium import with_geqdsk
-from modescope.core.formats.gbs.reader import read_results
-from modescope.core.formats.openfoam.reader import read_case
-from modescope.core.formats.source import ImportOptions, Simulation, narrow
-from modescope.core.formats.vtk_series import read_series
+from modescope.core.formats.source import ImportOptions, Simulation
 from modescope.core.importing import parameters
 from modescope.core.importing.discover import KINDS, Source, discover, find_equilibrium, never_run
 from modescope.core.importing.parameters import Columns
+from modescope.core.importing.readers import array_roles, read_source
 from modescope.core.progress import Progress, Report, ignore, stage
 
 
@@ -35,7 +29,7 @@ class Survey:
 
     runs: those that opened. problems: why each other one did not. offers: the fields to choose
     from. candidates: every number that could be a parameter, and `chosen` those that are by
-    default. roles: for plain arrays, what each array is taken to be.
+    default. roles: for plain arrays, what each array is taken to be. idle: cases that never ran.
     """
 
     kind: str
@@ -47,6 +41,7 @@ class Survey:
     chosen: list[str]
     roles: dict[str, Role]
     equilibrium: Path | None
+    idle: list[str]
 
     def summary(self) -> str:
         """One line on the format, the runs and the mesh."""
@@ -99,9 +94,12 @@ class Survey:
             runs.append(replace(run, parameters=values, notes=(*run.notes, *note)))
         if self.mesh is None or not runs:
             raise ModescopeError("Every run is left out. Keep one at least.")
+        general = [f"beside it, {', '.join(self.idle)} never ran, and is left out."] * bool(
+            self.idle
+        )
         if not table and len(runs) > 1:
-            note = ["no parameters were found in names or inputs; a table can give them."]
-            runs[0] = replace(runs[0], notes=(*runs[0].notes, *note))
+            general.append("no parameters were found in names or inputs; a table can give them.")
+        runs[0] = replace(runs[0], notes=(*runs[0].notes, *general))
         return Dataset(self.mesh, runs, source)
 
 
@@ -126,7 +124,7 @@ def survey(
             problems[name] = ""
             continue
         try:
-            simulations = list(_read(source, options))
+            simulations = list(read_source(source, options))
             for simulation in simulations:
                 first = first or simulation
                 run = simulation.run
@@ -135,17 +133,12 @@ def survey(
                 elif len(found) > 1 and source.files != (run.path,):
                     run = replace(run, name=f"{name}_{run.name}")
                 runs.append(_alike(run, simulation.mesh, first, runs))
-                inputs[run.name], texts[run.name] = (
-                    simulation.inputs,
-                    label if run.name == name else "",
-                )
+                inputs[run.name] = simulation.inputs
+                texts[run.name] = label if run.name == name else ""
                 offers = {**simulation.offers, **offers}
         except ModescopeError as error:
             problems[name] = str(error)
     names, left_out = [run.name for run in runs], [source.path.name for source in idle]
-    if left_out and runs:
-        note = f"beside it, {', '.join(left_out)} never ran, and is left out."
-        runs[0] = replace(runs[0], notes=(*runs[0].notes, note))
     if unknown := set(options.skip) - {*names, *problems, *left_out}:
         raise ModescopeError(f"There is no run {min(unknown)!r}. Choose from {', '.join(names)}.")
     stated = parameters.by_column({run.name: run.parameters for run in runs})
@@ -162,54 +155,10 @@ def survey(
     equilibrium = equilibrium or (find_equilibrium(paths) if kind in ("arrays", "vtk") else None)
     if mesh is not None and equilibrium:
         mesh = with_geqdsk(mesh, equilibrium)
-    roles = _roles(found[0], options)
-    return Survey(kind, mesh, runs, problems, offers, candidates, chosen, roles, equilibrium)
-
-
-def _read(source: Source, options: ImportOptions) -> Iterator[Simulation]:
-    for option, kind in (
-        ("density", "openfoam"),
-        ("remove_hydrostatic", "openfoam"),
-        ("grid", "bout"),
-        ("axes", "arrays"),
-    ):
-        if getattr(options, option) and source.kind != kind:
-            raise ModescopeError(
-                f"{source.path} is {KINDS[source.kind]} data, and --{option.replace('_', '-')} is "
-                f"for {KINDS[kind]}. Leave it out."
-            )
-    if source.kind == "openfoam":
-        yield read_case(source.path, options)
-    elif source.kind == "gbs":
-        yield read_results(source.files, options)
-    elif source.kind == "bout":
-        yield read_output(source.path, options)
-    elif source.kind == "vtk":
-        yield read_series(source.files, options)
-    elif source.kind == "arrays":
-        yield from read_arrays(source.path, _arrays(source), options)
-    else:
-        mesh, whole = (
-            native.read_mesh(source.path),
-            source.files in ((), (source.path.with_name(native.MESH_FILE),)),
-        )
-        for run in (
-            native.read_dataset(source.path).runs if whole else [native.read_run(source.path)]
-        ):
-            yield Simulation(mesh, narrow(run, options), Dataset(mesh, [run]).fields)
-
-
-def _arrays(source: Source) -> dict[str, Stored]:
-    if source.fault:
-        raise ModescopeError(source.fault)
-    arrays = arrays_in(source.files, source.path if source.one_of_many else None)
-    return with_frames(arrays, source.frames) if source.frames else arrays
-
-
-def _roles(source: Source, options: ImportOptions) -> dict[str, Role]:
-    if source.kind != "arrays":
-        return {}
-    return assign_roles(_arrays(source), options.axes)
+    roles = array_roles(found[0], options)
+    return Survey(
+        kind, mesh, runs, problems, offers, candidates, chosen, roles, equilibrium, left_out
+    )
 
 
 def _labels(sources: Sequence[Source]) -> list[str]:

@@ -23,6 +23,15 @@ from modescope.gui.parts.task_dialog import PathEntry, number_in
 from modescope.gui.parts.widgets import Label, Table, button, column, holder, row
 
 
+def _described(name: str, info: FieldInfo, taken: bool) -> str:
+    parts = [with_units(name, info.units)]
+    if info.components:  # whether a vector leaves the plane is seen only once it is read
+        parts.append(f"{info.components} components" if taken else "several components")
+    if info.source_name not in ("", name):
+        parts.append(f"from {info.source_name}" + f" = ln {name}" * ("log" in info.transform))
+    return ", ".join(parts)
+
+
 class FieldList(QListWidget):
     """`names` stays None until the user ticks something, and the readers choose."""
 
@@ -33,6 +42,7 @@ class FieldList(QListWidget):
         self.names: list[str] | None = None
         self._offered: list[str] = []
         self.setMinimumHeight(70)
+        self.setSpacing(2)
         self.itemChanged.connect(self._take)
 
     @property
@@ -44,12 +54,7 @@ class FieldList(QListWidget):
         with QSignalBlocker(self):
             self.clear()
             for name, info in offers.items():
-                source = ("ln " * ("log" in info.transform)) + name
-                remarks = [f"{info.components} components"] * bool(info.components)
-                remarks += [f"from {info.source_name}" + f" = {source}" * (source != name)] * (
-                    info.source_name not in ("", name)
-                )
-                item = QListWidgetItem(",  ".join([with_units(name, info.units), *remarks]), self)
+                item = QListWidgetItem(_described(name, info, name in taken), self)
                 item.setCheckState(
                     Qt.CheckState.Checked if name in taken else Qt.CheckState.Unchecked
                 )
@@ -107,6 +112,9 @@ class Settings(QWidget):
             (self.equilibrium, ["bout", "vtk", "arrays", "native"]),
         ):
             self._form.setRowVisible(widget, kind in kinds)
+        if found and found.runs and kind == "openfoam":
+            gravity = "g_y" in found.candidates or "p_rgh" in found.offers
+            self._form.setRowVisible(self.hydrostatic, gravity or self.hydrostatic.isChecked())
         if found and found.equilibrium:
             self.equilibrium.edit.setPlaceholderText(found.equilibrium.name)
 

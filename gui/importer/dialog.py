@@ -36,14 +36,15 @@ class ImportDialog(TaskDialog):
         skip: Sequence[str] = (),
     ) -> None:
         super().__init__(parent, state, "Import")
-        self._sources, self._opened = (
-            [Path(source).expanduser().absolute() for source in sources],
-            opened,
-        )
+        self._sources = [Path(source).expanduser().absolute() for source in sources]
+        self._opened = opened
         self.found: Survey | None = None
         self.dataset: Dataset | None = None
         self._surveyed: ImportOptions | None = None
-        self._current, self._plain, self._hydrostatic = False, False, False
+        self._reading = False  # a survey for the present choices is under way
+        self._go_on = False  # Import was pressed meanwhile
+        self._plain = False  # no choice differs from the default
+        self._hydrostatic = False
         self.heading, self.caption = Line("Looking for runs…", "heading"), Line(role="note")
         self.runs, self.axes = RunsTable(state), AxesTable()
         self.runs.skip = set(skip)
@@ -86,9 +87,9 @@ class ImportDialog(TaskDialog):
     def working_changed(self) -> None:
         self._body.setEnabled(not self.working)
         self.output.setEnabled(not self.working)
-        why_not = (
-            "Wait for the import" if self.working else None if self.dataset else "See the message"
-        )
+        # Leaving an entry field to press Import starts a survey, which must not swallow the click.
+        ready = self.dataset is not None or (self._reading and self.found is not None)
+        why_not = "Wait for the import" if self.working else None if ready else "See the message"
         enable(self.go, why_not, "Write a dataset that opens at once. Your files stay as they are.")
         why_not = why_not or (None if self._plain else "Your choices are kept only by an import")
         enable(self.in_place, why_not, "Read the solver's files each time: no copy, but slower")
@@ -115,12 +116,12 @@ class ImportDialog(TaskDialog):
 
     def _update(self) -> None:
         """Look at the files again if the choices call for that, and otherwise only at the table."""
-        self.dataset = None
-        self.working_changed()
+        self.dataset, self._plain, self._go_on = None, False, False
         try:
             options = self._options()
         except ModescopeError as error:
             self._warn(str(error))
+            self.working_changed()
             return
         # Leaving out a run matters to the others only if it is the one that they do not match.
         faulty = self.found is None or self.found.problems or options.table
@@ -128,16 +129,19 @@ class ImportDialog(TaskDialog):
             options, parameter_names=None, parameters={}, skip=options.skip if faulty else ()
         )
         if reading != self._surveyed:
-            self._surveyed, self._current, sources = reading, False, self._sources
+            self._surveyed, self._reading, sources = reading, True, self._sources
             self.message.say("Reading…", "note")
             self.work("survey", lambda progress: survey(sources, reading, progress), self._show)
-        elif self._current and self.found:
+        elif self.found and not self._reading:
             self.runs.show_survey(self.found)
             self._assemble(self.found)
+        self.working_changed()
 
     def _show(self, found: Survey | ModescopeError) -> None:
+        self._reading = False
         if isinstance(found, ModescopeError):
             self._surveyed = None
+            self.working_changed()
             if self.found is None:
                 self.heading.setText("Nothing to import")
             self._warn(str(found))
@@ -151,7 +155,7 @@ class ImportDialog(TaskDialog):
             self.fields.names = None  # other axes make other fields
             self._update()
             return
-        self.found, self._current = found, True
+        self.found = found
         self.runs.show_survey(found)
         self.axes.offer(found.roles)
         self.settings.suit(found)
@@ -159,12 +163,15 @@ class ImportDialog(TaskDialog):
             self.fields.offer(found.offers, list(found.runs[0].fields))
         self.heading.setText(found.summary())
         self._assemble(found)
+        self.working_changed()
         self._preview()
+        if self._go_on and self.dataset:
+            self._import()
 
     def _assemble(self, found: Survey) -> None:
         try:
             options = self._options()
-            self.dataset = found.dataset(options)
+            self.dataset = replace(found, idle=[]).dataset(options)  # the table has those
         except ModescopeError as error:
             doubtful = any(role.doubt for role in found.roles.values())
             text = "Confirm or correct the axes." if doubtful else str(error)
@@ -175,10 +182,10 @@ class ImportDialog(TaskDialog):
             frames, size = sum(len(run.times) for run in runs), sum(map(stored_bytes, runs))
             own = {f"{run.name}: {note}" for run in found.runs for note in run.notes}
             news = [note for note in self.dataset.notes if note not in own]
-            text = f"{frames:,} frame{'s' * (frames > 1)}; "
-            text += f"{max(size / 1e6, 0.1):,.1f} MB in single precision."
+            megabytes = max(size * (1 if options.single else 2) / 1e6, 0.1)
+            text = f"{frames:,} frame{'s' * (frames > 1)}, "
+            text += f"{'' if options.single else 'up to '}{megabytes:,.1f} MB."
             self.message.say(" ".join([text, *news[:2]]), "warning" if news else "note")
-        self.working_changed()
 
     def _warn(self, text: str) -> None:
         self.message.say(text[:600], "warning")
@@ -209,8 +216,12 @@ class ImportDialog(TaskDialog):
         self.accept()
 
     def _import(self) -> None:
+        self._update()  # where a button takes no focus, an entry field has not yet announced itself
+        self._go_on = self._reading
         dataset, folder, sources = self.dataset, self.output.path, self._sources
-        if dataset is None or folder is None:
+        if dataset is None:
+            return
+        if folder is None:
             self._warn("Name the folder to save the dataset as.")
             return
 

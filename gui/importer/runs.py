@@ -50,6 +50,8 @@ class RunsTable(QWidget):
         self._runs: list[str] = []
         self._columns: list[str] = []
         self.table = Table()
+        self.table.setWordWrap(True)  # for the remarks
+        self.table.horizontalHeader().sectionResized.connect(self._wrap)
         self.table.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.table.setEditTriggers(
             QAbstractItemView.EditTrigger.DoubleClicked
@@ -78,36 +80,42 @@ class RunsTable(QWidget):
             ImportOptions(parameter_names=self.names, parameters=self.typed)
         )
         runs = {run.name: run for run in found.runs}
-        self._runs, self._columns = (
-            sorted({*runs, *found.problems}, key=natural_order),
-            list(values),
-        )
+        self._runs = sorted({*runs, *found.problems, *found.idle}, key=natural_order)
+        self._columns = list(values)
         rows = []
         for name in self._runs:
             cells = [f"{column[name]:.8g}" if name in column else "" for column in values.values()]
             if run := runs.get(name):
                 span = f"{run.times[0]:g}" + f" to {run.times[-1]:g}" * (len(run.times) > 1)
-                rows.append(
-                    [
-                        name,
-                        *cells,
-                        str(len(run.times)),
-                        span,
-                        " ".join(n[0].upper() + n[1:] for n in run.notes),
-                    ]
-                )
+                remarks = " ".join(note[0].upper() + note[1:] for note in run.notes)
+                rows.append([name, *cells, str(len(run.times)), span, remarks])
             else:
-                rows.append([name, *cells, "", "", _briefly(found.problems[name]) or "Left out"])
+                problem = _briefly(found.problems.get(name, "It never ran, and is left out."))
+                rows.append([name, *cells, "", "", problem or "Left out"])
         self.table.fill(["Run", *self._columns, "Frames", "Times", "Remarks"], rows)
         with QSignalBlocker(self.table):
             for at, name in enumerate(self._runs):
-                self._dress(at, name, bool(found.problems.get(name)))
+                self._dress(
+                    at,
+                    name,
+                    bool(found.problems.get(name)),
+                    name not in runs and name in found.idle,
+                )
         for number in range(self.table.columnCount() - 1):
             self.table.resizeColumnToContents(number)
             self.table.setColumnWidth(number, self.table.columnWidth(number) + 16)
+        self._wrap(self.table.columnCount() - 1)
         self.table.viewport().update()
 
-    def _dress(self, at: int, name: str, faulty: bool) -> None:
+    def _wrap(self, number: int) -> None:
+        if number == self.table.columnCount() - 1:
+            for at in range(self.table.rowCount()):
+                usual = self.table.verticalHeader().defaultSectionSize()
+                remarks = self.table.item(at, number)
+                needed = self.table.sizeHintForRow(at) if remarks and remarks.text() else 0
+                self.table.setRowHeight(at, max(usual, needed))
+
+    def _dress(self, at: int, name: str, faulty: bool, idle: bool) -> None:
         theme, last = self._state.theme, self.table.columnCount() - 1
         for number in range(last + 1):
             item = self.table.item(at, number)
@@ -116,7 +124,7 @@ class RunsTable(QWidget):
             colour = theme.ink if number < last else theme.danger if faulty else theme.warning
             if number == 0:
                 flags |= Qt.ItemFlag.ItemIsUserCheckable
-                kept = name not in self.skip
+                kept = name not in self.skip and not idle
                 item.setCheckState(Qt.CheckState.Checked if kept else Qt.CheckState.Unchecked)
             elif number <= len(self._columns):
                 flags |= Qt.ItemFlag.ItemIsEditable
@@ -127,8 +135,8 @@ class RunsTable(QWidget):
                 )
             elif number == last:
                 item.setToolTip(plain_tip(item.text()) if item.text() else "")
-            item.setFlags(flags)
-            item.setForeground(QColor(theme.faint if name in self.skip else colour))
+            item.setFlags(Qt.ItemFlag.NoItemFlags if idle else flags)
+            item.setForeground(QColor(theme.faint if idle or name in self.skip else colour))
 
     def _take(self, item: QTableWidgetItem) -> None:
         run, fault = self._runs[item.row()], ""

@@ -10,6 +10,7 @@ from modescope.core.data.run import Run
 from modescope.core.errors import ModescopeError
 from modescope.core.files import check_output
 from modescope.core.formats.export import FORMATS, export_state
+from modescope.core.formats.state import MISMATCH
 from modescope.core.formats.vtk_export import vtk_suffix
 from modescope.core.progress import Report
 from modescope.gui.parts.saving import last_folder
@@ -20,21 +21,26 @@ from modescope.gui.state.state import State
 
 # Messages are written for the command line; here its options are rows of the form.
 _ROWS = {"variable": "Variables", "density": "Density", "grid": "Grid file", "layout": "Layout"}
+_PAIRS = {"openfoam": "T=heat, p=keep", "bout": "Ne=n, Vort=keep", "gbs": "theta=log:n, omega=keep"}
 
 
 class ExportDialog(TaskDialog):
     def __init__(self, parent: QWidget, state: State, run: Run, frame: int) -> None:
         super().__init__(parent, state, "Export a state")
         self._run, self._frame, self._mesh = run, frame, state.dataset.mesh
+        fields = state.dataset.fields.values()
         solver = "gbs" if self._mesh.toroidal else "openfoam"
+        solver = "bout" if any("guards" in info.transform for info in fields) else solver
+        # An import that turned a kinematic pressure into Pa has recorded its density.
+        in_pascal = any(info.units == "Pa" and "factor" not in info.transform for info in fields)
         self.format = Choice((kind.label, key) for key, kind in FORMATS.items())
         self.format.select(solver)
         self.remark = Label(wrap=True)
         self.template, self.output = PathEntry("The template"), OutputEntry()
         self.grid = PathEntry("The grid file", "NetCDF (*.nc);;All files (*)", "as in BOUT.inp")
-        self.density = QLineEdit(placeholderText="kg/m³; needed only for a pressure in Pa")
+        self.density = QLineEdit(placeholderText="kg/m³, if the solver's pressure is kinematic")
         self.axes = QLineEdit(placeholderText="found from the template; or such as z,x,y:2")
-        self.variables = QLineEdit(placeholderText="matched by name; or such as Ne=n, Vort=keep")
+        self.variables = QLineEdit()
         self.refine = QSpinBox(minimum=1, maximum=16, suffix=" × along each side")
         self.planes = QSpinBox(minimum=1, maximum=4096, value=state.dataset.planes)
         self._form = QFormLayout()
@@ -44,7 +50,7 @@ class ExportDialog(TaskDialog):
             ("", self.remark, list(FORMATS)),
             ("Template", self.template, ["openfoam", "bout", "gbs"]),
             (_ROWS["grid"], self.grid, ["bout"]),
-            (_ROWS["density"], self.density, ["openfoam"]),
+            (_ROWS["density"], self.density, ["openfoam"] * in_pascal),
             (_ROWS["layout"], self.axes, ["gbs"]),
             (_ROWS["variable"], self.variables, ["openfoam", "bout", "gbs"]),
             ("Refine", self.refine, ["h5", "vtk"] * (self._mesh.dimension == 2)),
@@ -56,9 +62,10 @@ class ExportDialog(TaskDialog):
         self._body, self.go = holder(self._form), button("Export", self._export)
         when = f" at t = {run.times[frame]:g} {run.time_units}" * (len(run.times) > 1)
         buttons = row(None, self.progress, self.cancel, self.go)
-        heading = Label(run.name + when, "heading")
+        values = "".join(f", {name} = {value:.6g}" for name, value in run.parameters.items())
+        heading = Label(run.name + when.rstrip() + values, "heading", wrap=True)
         self.setLayout(column(heading, self._body, self.message, None, buttons, margin=12))
-        self.resize(720, 400)
+        self.resize(720, 360)
         self.format.chosen.connect(self._suit)
         self._suit()
 
@@ -72,11 +79,9 @@ class ExportDialog(TaskDialog):
         kind = FORMATS[key]
         for _, widget, keys in self._rows:
             self._form.setRowVisible(widget, key in keys)
-        copy = (
-            "A copy of the template is filled in, on the template's own grid. "
-            * kind.needs_template
-        )
+        copy = "A copy of the template is filled in. It keeps the template's grid and parameters. "
         self.remark.say(copy + kind.remark, "warning" if kind.confirmed is False else "note")
+        self.variables.setPlaceholderText(f"matched by name; or such as {_PAIRS.get(key)}")
         self._form.setRowVisible(self.remark, kind.needs_template)
         self.template.filters = None if kind.template_is_folder else "HDF5 (*.h5);;All files (*)"
         self.template.edit.setPlaceholderText(kind.template)
@@ -132,4 +137,5 @@ class ExportDialog(TaskDialog):
             self.cancel.setText("Close")
         for option, label in _ROWS.items():
             text = text.replace(f"--{option}", f"“{label}”")
-        self.message.say(text, "warning" if isinstance(result, ModescopeError) else "")
+        alarming = isinstance(result, ModescopeError) or MISMATCH in text
+        self.message.say(text, "warning" if alarming else "")

@@ -152,7 +152,7 @@ def _whole_times(case: Case, names: list[str]) -> tuple[list[str], list[str]]:
         )
     if dropped:
         more = f" {len(dropped) - 1} later time(s) are incomplete too." * (len(dropped) > 1)
-        notes.append(f"it ends at its last whole time, {times[-1]}: {dropped[-1]}{more}")
+        notes.append(f"it ends at its last whole time, {times[-1]}, as {dropped[-1]}{more}")
     return times, notes
 
 

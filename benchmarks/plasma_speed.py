@@ -81,15 +81,18 @@ def time_window(source: str, scratch: Path) -> None:
         user.settle(600)
         return panel
 
+    def drawn(panel: Any) -> bool:
+        return bool(panel.settled and not user.state.jobs.busy())
+
     def slide(what: str, slider: Any, panel: Any) -> None:
         user.slide(slider, 0.1)
         user.settle()
-        time_drag(user, what, slider, slider_path(slider, 1.0, 50), lambda: panel.settled)
+        time_drag(user, what, slider, slider_path(slider, 1.0, 50), lambda: drawn(panel))
 
     def drag(what: str, card: Any, handle: Any, by: tuple[int, int], panel: Any) -> None:
         grip = at(card, *handle.pos())
         path = line(grip, grip + type(grip)(*by), 50)
-        time_drag(user, what, card.view.viewport(), path, lambda: panel.settled)
+        time_drag(user, what, card.view.viewport(), path, lambda: drawn(panel))
         user.settle()
 
     panel = show("Profiles")

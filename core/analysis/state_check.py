@@ -1,5 +1,6 @@
 """What a physicist wants to know of a state before a solver starts from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from modescope.core.data.run import Run
@@ -27,10 +28,12 @@ class StateCheck:
         return " ".join(filter(None, sentences))
 
 
-def check_state(run: Run, frame: int = -1, progress: Report = ignore) -> StateCheck:
-    """Read every field of one frame. One that is not finite raises a `ModescopeError`."""
+def check_state(
+    run: Run, frame: int = -1, progress: Report = ignore, fields: Sequence[str] | None = None
+) -> StateCheck:
+    """Read `fields` (default: all) of one frame. One that is not finite raises an error."""
     ranges: dict[str, tuple[float, float]] = {}
-    for name in run.fields:
+    for name in fields or run.fields:
         progress(Progress(len(ranges) / len(run.fields), f"Checking {name}"))
         values = run.frame(name, frame)
         ranges[name] = float(values.min()), float(values.max())

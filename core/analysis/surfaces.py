@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pyvista
 
 _CUT_AWAY_SPAN = 1.5 * np.pi
-_MAX_LAYERS = 400
+_FEWEST_LAYERS, _MAX_LAYERS = 36, 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +56,20 @@ def outer_surface(mesh: Mesh, cut: Canvas | None = None) -> Surface:
         return _join(mesh, caps, band, cells, np.zeros(1, int))
     bounds = plane_angles(mesh)
     period = mesh.period or bounds[-1] - bounds[0]
-    layers = int(np.clip(_CUT_AWAY_SPAN / period * len(mesh.phi), 90, _MAX_LAYERS))
+    spanned = max(1, round(_CUT_AWAY_SPAN / period * len(mesh.phi)))
+    layers = min(spanned * -(-_FEWEST_LAYERS // spanned), _MAX_LAYERS)
     angles = bounds[0] + np.linspace(0, _CUT_AWAY_SPAN, layers + 1)
     middles = bounds[0] + ((angles[1:] + angles[:-1]) / 2 - bounds[0]) % period
     planes = np.abs(middles[:, None] - mesh.phi).argmin(axis=1)
     return _join(mesh, revolve(mesh.points, angles[[0, -1]]), revolve(ends, angles), cells, planes)
+
+
+def first_view(mesh: Mesh) -> tuple[tuple[float, float, float], tuple[float, float, float]]:
+    """The direction to the camera, and its up. A torus is seen through its cut."""
+    if not mesh.toroidal:
+        return (-0.45, 0.4, 1), (0, 1, 0)
+    angle = plane_angles(mesh)[0] + _CUT_AWAY_SPAN / 2 + np.pi
+    return (np.cos(angle), np.sin(angle), 0.45), (0, 0, 1)
 
 
 def _extrude(points: Array, depths: Array) -> Array:

@@ -25,6 +25,7 @@ class Dial:
     low: float
     high: float
     log: bool
+    trained: tuple[float, float]
 
     @classmethod
     def all_of(cls, dataset: Dataset, space: ParameterSpace) -> list[Self]:
@@ -33,13 +34,16 @@ class Dial:
         for number in np.flatnonzero(space.varying):
             values = dataset.parameters()[:, number]
             low, high = float(values.min()), float(values.max())
-            if log := bool(space.logarithmic[number]) and low > 0:
+            trained = float(space.low[number]), float(space.high[number])
+            # Ratios also keep a far test run from squeezing the training runs into a corner.
+            squeezed = high > 10 * low and high > 2 * trained[1]
+            if log := low > 0 and (bool(space.logarithmic[number]) or squeezed):
                 factor = (high / low) ** (_MARGIN / 2)
                 low, high = low / factor, high * factor
             else:
                 step = _MARGIN * (high - low)
                 low, high = max(low - step, low / 2 if low >= 0 else -np.inf), high + step
-            dials.append(cls(space.names[number], low, high, log))
+            dials.append(cls(space.names[number], low, high, log, trained))
         return dials
 
     def value(self, position: float) -> float:
@@ -49,6 +53,11 @@ class Dial:
             return float(f"{self.low * (self.high / self.low) ** position:.3g}")
         digits = 2 - int(np.floor(np.log10((self.high - self.low) / 2)))
         return round(self.low + position * (self.high - self.low), digits)
+
+    def text(self, value: float) -> str:
+        """With five digits, or more where the travel is short beside the values."""
+        narrowness = max(-self.low, self.high) / (self.high - self.low)
+        return f"{value:.{max(5, 4 + int(np.log10(narrowness)))}g}"
 
     def position(self, value: float) -> float:
         value = min(max(value, self.low), self.high)
@@ -68,15 +77,14 @@ class Dial:
 
 def runs_chart(
     dataset: Dataset,
-    space: ParameterSpace,
     across: Dial,
     up: Dial | None,
     suggestion: Mapping[str, float] | None = None,
 ) -> Chart:
     """The runs by split in the plane of two parameters, or on the line of one."""
-    x, y = (space.names.index(dial.name) for dial in (across, up or across))
-    bottom, top = (space.low[y], space.high[y]) if up else (-0.6, 0.6)
-    box_x = np.array([space.low[x], space.high[x]])[[0, 1, 1, 0, 0]]
+    x, y = (dataset.parameter_names.index(dial.name) for dial in (across, up or across))
+    bottom, top = up.trained if up else (-0.6, 0.6)
+    box_x = np.array(across.trained)[[0, 1, 1, 0, 0]]
     curves = [
         Curve(
             "training box",

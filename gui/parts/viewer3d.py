@@ -10,7 +10,7 @@ from PySide6.QtGui import QGuiApplication, QOffscreenSurface, QOpenGLContext, QP
 from PySide6.QtWidgets import QWidget
 
 from modescope.core.analysis.canvas import Canvas
-from modescope.core.analysis.surfaces import Surface, outer_surface
+from modescope.core.analysis.surfaces import Surface, first_view, outer_surface
 from modescope.core.figures.charts import Layer, Picture, Scale
 from modescope.gui.parts.colours import ColourBar, colour_table
 from modescope.gui.parts.plot_card import PlotCard
@@ -93,7 +93,8 @@ class Viewer3D(QWidget):
         self._actor: Any = None
         self.key = _ColourKey(self)
         self.key.hide()
-        self._look: object = None
+        self._scale: Scale | None = None
+        self._theme: object = None
         self.notice = Label("Loading the 3-D view…" if opengl_works() else NO_OPENGL, "note", True)
         self.notice.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._box = column((self.notice, 1), self.key)
@@ -109,15 +110,20 @@ class Viewer3D(QWidget):
         self._render()
 
     def reset_view(self) -> None:
-        if self.plotter is not None:
-            toroidal = self.state.dataset.mesh.toroidal
-            towards, up = ((1, -1, 0.6), (0, 0, 1)) if toroidal else ((-0.45, 0.4, 1), (0, 1, 0))
-            if not all(self.plotter.render_window.GetSize()):
-                # Before the first paint VTK has no size, and would zoom to NaN.
-                self.plotter.render_window.SetSize(self.width(), self.height())
-            self.plotter.view_vector(towards, up)
-            self.plotter.renderer.ResetCameraScreenSpace(1.05 if toroidal else 0.85)
-            self.plotter.render()
+        if self.plotter is None or self.surface is None:
+            return
+        from pyvista import array_from_vtkmatrix
+
+        window, camera = self.plotter.render_window, self.plotter.camera
+        if not all(window.GetSize()):
+            # Before the first paint VTK has no size, and would zoom to NaN.
+            window.SetSize(self.width(), self.height() - self.key.height())
+        self.plotter.view_vector(*first_view(self.state.dataset.mesh), render=False)
+        # VTK fits the bounding box, which leaves a torus half the room.
+        matrix = camera.GetCompositeProjectionTransformMatrix(np.divide(*window.GetSize()), -1, 1)
+        seen = np.insert(self.surface.faces.points, 3, 1, axis=1) @ array_from_vtkmatrix(matrix).T
+        camera.zoom(0.92 / np.abs(seen[:, :2] / seen[:, 3:]).max())
+        self.plotter.render()
 
     def release(self) -> None:
         """Free the OpenGL resources, which must happen before the widget goes."""
@@ -131,9 +137,11 @@ class Viewer3D(QWidget):
             self.state.jobs.submit(f"surface {id(self)}", lambda _: _prepare(canvas), self._build)
 
     def _embed(self) -> None:
+        from pyvista import Light
         from pyvistaqt import QtInteractor
 
-        self.plotter = QtInteractor(self, multi_samples=0, auto_update=False)
+        self.plotter = QtInteractor(self, multi_samples=0, auto_update=False, lighting="none")
+        self.plotter.add_light(Light(light_type="headlight"))
         self.plotter.setAcceptDrops(False)
         self.notice.hide()
         self._box.insertWidget(0, self.plotter, 1)
@@ -143,14 +151,15 @@ class Viewer3D(QWidget):
     def _build(self, surface: Surface) -> None:
         if first := self.plotter is None:
             self._embed()
-        self.surface, self._look = surface, None
+        self.surface, self._scale = surface, None
         surface.faces.cell_data["value"] = np.full(len(surface.source), np.nan, np.float32)
         self._actor = self.plotter.add_mesh(
             surface.faces,
             scalars="value",
             clim=(0, 1),
             show_scalar_bar=False,
-            ambient=0.3,
+            ambient=0.55,  # Faint shading keeps the colours close to those of the bar.
+            diffuse=0.5,
             name="skin",
             reset_camera=False,
             render=False,
@@ -172,14 +181,16 @@ class Viewer3D(QWidget):
             shown[:] = np.concatenate([mesh.to_cells(p) for p in planes])[self.surface.source]
         else:
             shown[:] = layer.values.ravel()[self.surface.source]
-        if (scale, theme) != self._look:
-            self._look = scale, theme
+        if theme != self._theme:
+            self._theme = theme
+            self.plotter.set_background(theme.base)
+            self.plotter.add_axes(color=theme.ink)
+        if scale != self._scale:
+            self._scale = scale
             table = self._actor.mapper.lookup_table
             table.values = colour_table(scale.colours)[1:]
             table.log_scale = scale.log
             self._actor.mapper.scalar_range = scale.limits
-            self.plotter.set_background(theme.base)
             self.key.bar.set(scale)
             self.key.scale = scale
-            self.plotter.add_axes(color=theme.ink)
         self.plotter.update()

@@ -1,39 +1,36 @@
-"""The parametric models, the parameters they are asked about, and the line of the profiles."""
+"""The parametric models, and the parameters they are asked about."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import asdict
 
 from PySide6.QtCore import Signal
 
 from modescope.core import scripts
-from modescope.core.analysis.moments import Moments, scan_moments
-from modescope.core.analysis.profiles import Ends, Line, outer_midplane
 from modescope.core.analysis.rank_sweep import RankSweep, sweep_ranks
 from modescope.core.data.run import Run
 from modescope.core.errors import ModescopeError
 from modescope.core.figures.parameters import Dial
-from modescope.core.figures.profiles import MODEL_NAMES, Quantity
+from modescope.core.figures.profiles import MODEL_NAMES
 from modescope.core.models.parametric import ParametricModel, fit_mlp, fit_surrogate
 from modescope.core.models.parametric.mlp import Angle
-from modescope.core.models.parametric.signs import looks_unsigned
+from modescope.core.models.parametric.restore import suits, with_data, without_data
 from modescope.core.models.parametric.space import ParameterSpace
 from modescope.core.models.storage import Tree
 from modescope.core.progress import Progress, Report
+from modescope.gui.state.profile_line import ProfileLine
 from modescope.gui.state.state import Feature, State
 
 Query = dict[str, float]
-_SWEEP, _TRUTH = "rank sweep", "equilibria"
+_SWEEP = "rank sweep"
 
 
 class Parametric(Feature):
     """Models are fitted when a panel first asks for them, and dropped when the splits change.
 
-    A project keeps the choices and not the models: fitting them again is quick and repeatable.
+    A project's models are used at once, and dropped if the bases then show that the data differ.
     """
 
     name = "parametric"
     query_changed = Signal()
-    line_changed = Signal()
 
     def __init__(self, state: State, stored: Tree) -> None:
         super().__init__(state, stored)
@@ -41,29 +38,45 @@ class Parametric(Feature):
         self.angle: Angle = stored.get("angle", "sine")
         self.query: Query = dict(state.run.parameters)
         self.query.update({k: v for k, v in stored.get("query", {}).items() if k in self.query})
-        self.ends: Ends | None = None
-        """Where the user has put the line; None for the outer midplane."""
-        if ends := stored.get("ends"):
-            self.ends = tuple(ends[0]), tuple(ends[1])
-        self.truths: dict[str, Moments] = {}
-        """Every run's equilibrium and fluctuation, on toroidal data, once they are read."""
-        self._midplane: Line | None = None
-        self._line: Line | None = None
-        self._settled_query, self._settled_ends = self.query, self.ends
+        self._settled_query = self.query
+        ends = stored.get("ends")
+        self.profile = ProfileLine(self, ends and (tuple(ends[0]), tuple(ends[1])))
         self._asked: set[str] = set()
         self._models: dict[str, ParametricModel] = {}
+        self._kept: dict[str, Tree] = {}
+        """The models as a project keeps them."""
         self._predicted: tuple[ParametricModel, Query, Run] | None = None
         self.sweep: RankSweep | None = None
         self.space: ParameterSpace | None = None
         self.dials: list[Dial] = []
         self._forget_models()
+        models = stored.get("models", {})
+        self._kept = {kind: tree for kind, tree in models.items() if suits(tree, state.dataset)}
+        if self._kept and stored["sweep"]:
+            self.sweep = RankSweep(**stored["sweep"])
+        self._basis: str = stored.get("basis", "")
+        self._unconfirmed = bool(self._kept)
         state.sources["Prediction from parameters"] = self.prediction
         self.changed.connect(state.sources_changed)
         self.query_changed.connect(state.sources_changed)
         state.dataset_changed.connect(self._forget_models)
 
     def to_tree(self) -> Tree:
-        return {"kind": self.kind, "angle": self.angle, "query": self.query, "ends": self.ends}
+        return {
+            "kind": self.kind,
+            "angle": self.angle,
+            "query": self.query,
+            "ends": self.profile.ends,
+            "models": dict(self._kept),
+            "sweep": self.sweep and asdict(self.sweep),
+            "basis": self._basis,
+        }
+
+    def reduction_changed(self) -> None:
+        if key := self.state.basis_key:
+            if self._unconfirmed and key != self._basis:
+                self._forget_models()
+            self._basis, self._unconfirmed = key, False
 
     def model(self, kind: str | None = None) -> ParametricModel | None:
         """The model of `kind`, or the chosen one; None while it is fitted, which this starts."""
@@ -82,23 +95,25 @@ class Parametric(Feature):
         return self.state.jobs.busy(f"fit {kind}")
 
     def fit(self, kind: str) -> None:
-        dataset = self.state.dataset
-        fit: Callable[..., ParametricModel] = fit_surrogate
-        if kind == "mlp":
-            fit = partial(fit_mlp, angle=self.angle)
+        """Fit the model of `kind`, or take it from the project."""
+        dataset, angle, kept = self.state.dataset, self.angle, self._kept.get(kind)
+
+        def work(progress: Report) -> ParametricModel:
+            if kept:
+                return with_data(kind, kept, dataset)
+            if kind == "mlp":
+                return fit_mlp(dataset, angle=angle, progress=progress)
+            return fit_surrogate(dataset, progress=progress)
 
         def keep(model: ParametricModel) -> None:
             self._models[kind] = model
+            if tree := without_data(model):
+                self._kept[kind] = tree
             self.changed.emit()
 
         self._asked.add(kind)
-        self.state.jobs.submit(
-            f"fit {kind}",
-            lambda progress: fit(dataset, progress=progress),
-            keep,
-            label=f"Fitting: {MODEL_NAMES[kind]}",
-            stopped=self.changed.emit,
-        )
+        label = "" if kept else f"Fitting: {MODEL_NAMES[kind]}"
+        self.state.jobs.submit(f"fit {kind}", work, keep, label=label, stopped=self.changed.emit)
         self.changed.emit()
 
     def choose(self, kind: str, angle: Angle) -> None:
@@ -140,63 +155,9 @@ class Parametric(Feature):
         runs = self.state.run, *self.state.dataset.runs
         return next((run for run in runs if run.parameters == self.query), None)
 
-    def line(self) -> Line | None:
-        """The line of the profiles, for the field on show; None until the geometry is ready."""
-        if _TRUTH not in self._asked:
-            self.read_truths()
-        if self._midplane is None:
-            return None
-        ends, location = self.ends or self._midplane.ends, self.state.info.location
-        if self._line is None or (self._line.ends, self._line.location) != (ends, location):
-            self._line = Line.across(self._midplane.mesh, *ends, location)
-        return self._line
-
-    def move_line(self, ends: Ends | None) -> None:
-        self.ends = ends
-        self.line_changed.emit()
-
-    def settle_line(self, ends: Ends | None) -> None:
-        def apply(ends: Ends | None) -> None:
-            self._settled_ends = ends
-            self.move_line(ends)
-
-        self.move_line(ends)
-        self.state.edit("move of the line", apply, self._settled_ends, ends)
-
     @property
     def dragging_query(self) -> bool:
         return self.query != self._settled_query
-
-    @property
-    def dragging_line(self) -> bool:
-        return self.ends != self._settled_ends
-
-    def read_truths(self) -> None:
-        dataset = self.state.dataset
-
-        def read(progress: Report) -> tuple[Line | None, dict[str, Moments]]:
-            line = outer_midplane(dataset.mesh) if dataset.mesh.dimension == 2 else None
-            return line, scan_moments(dataset, progress) if dataset.mesh.toroidal else {}
-
-        def keep(result: tuple[Line | None, dict[str, Moments]]) -> None:
-            self._midplane, self.truths = result
-            self.changed.emit()
-
-        self._asked.add(_TRUTH)
-        label = "Averaging the runs" * dataset.mesh.toroidal
-        self.state.jobs.submit(_TRUTH, read, keep, label=label, stopped=self.changed.emit)
-
-    @property
-    def reading_truths(self) -> bool:
-        return self.state.jobs.busy(_TRUTH)
-
-    def quantity(self) -> Quantity:
-        """The scalar on show."""
-        state, name = self.state, self.state.view.field
-        truth = self.truths.get(state.view.run)
-        relative = truth is not None and looks_unsigned(name, truth.mean[name][None])
-        toroidal = state.dataset.mesh.toroidal
-        return Quantity(name, state.quantity, state.info, state.view.component, toroidal, relative)
 
     def start_sweep(self) -> None:
         dataset, angle = self.state.dataset, self.angle
@@ -235,6 +196,7 @@ class Parametric(Feature):
         for key in keys:
             self._asked.discard(key)
             self._models.pop(key, None)
+            self._kept.pop(key, None)
             self.state.jobs.cancel(f"fit {key}" if key in MODEL_NAMES else key)
 
     def _forget_models(self) -> None:
@@ -244,5 +206,6 @@ class Parametric(Feature):
             self.dials = Dial.all_of(self.state.dataset, self.space)
         except ModescopeError as error:
             self._problem = str(error)
+        self._unconfirmed = False
         self._forget(*MODEL_NAMES, _SWEEP)
         self.changed.emit()

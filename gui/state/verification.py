@@ -1,6 +1,7 @@
 """Solver runs that put a restart to the proof."""
 
 import tempfile
+from dataclasses import asdict
 from pathlib import Path
 
 from modescope.core.data.run import Run
@@ -22,8 +23,21 @@ class Verifications(Feature):
     def __init__(self, state: State, stored: Tree) -> None:
         super().__init__(state, stored)
         self.latest: Verification | None = None
-        self.finished: list[tuple[str, Verification]] = []
         self.status = ""
+        self.finished: list[tuple[str, Verification]] = [
+            (each["start"], Verification.from_tree(each)) for each in stored.values()
+        ]
+        if self.finished:
+            self.look_at(-1)
+
+    def to_tree(self) -> Tree:
+        numbered = enumerate(self.finished)
+        return {str(n): {"start": start, **asdict(result)} for n, (start, result) in numbered}
+
+    def look_at(self, number: int) -> None:
+        """Show one of the `finished`."""
+        result = self.finished[number][1]
+        self._show(result, settling.verdict(result))
 
     @property
     def busy(self) -> bool:
@@ -47,7 +61,8 @@ class Verifications(Feature):
 
         def keep(result: Verification) -> None:
             self.finished.append((label, result))
-            self._show(result, settling.verdict(result))
+            self.look_at(-1)
+            self.state.edited.emit()
 
         self.state.jobs.submit(
             _JOB,

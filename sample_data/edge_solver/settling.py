@@ -6,6 +6,7 @@ Te, the particle content and the energy content all stay in their bands for HOLD
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -99,6 +100,7 @@ class Verification:
     band: Band | None = None
     restart: History | None = None
     notes: tuple[str, ...] = ()
+    seed: int = 0
 
     @property
     def flat_time(self) -> float | None:
@@ -112,6 +114,13 @@ class Verification:
     def speedup(self) -> float | None:
         flat, restart = self.flat_time, self.restart_time
         return flat / restart if flat and restart else None
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> "Verification":
+        """From `asdict` of one that ran to its end."""
+        flat, restart = (History(**tree[start]) for start in ("flat", "restart"))
+        band, notes = Band(**tree["band"]), tuple(tree["notes"])
+        return cls(tree["parameters"], flat, band, restart, notes, tree["seed"])
 
 
 def verify_restart(
@@ -129,7 +138,7 @@ def verify_restart(
     progress(Progress(0.0, "Preparing the solver"))
     restart = Simulation(parameters, start, seed=seed, machine=machine)
     flat = Simulation(restart.parameters, seed=seed, machine=machine)
-    result = Verification(restart.parameters, flat.history, notes=restart.notes)
+    result = Verification(restart.parameters, flat.history, notes=restart.notes, seed=seed)
 
     def show(which: str) -> Report:
         def report(step: Progress) -> None:

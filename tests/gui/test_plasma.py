@@ -10,9 +10,10 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from torus import AXIS, torus_mesh, torus_scan
 
-from modescope.core import fit_mlp, load_model, open_dataset, write_dataset
+from modescope.core import Dataset, fit_mlp, load_model, open_dataset, write_dataset
 from modescope.core.analysis.rank_sweep import sweep_ranks
 from modescope.core.models.parametric.network import Recipe
+from modescope.core.project import save_project
 from modescope.gui.state import parametric
 
 BRIEF = Recipe(steps=60)
@@ -75,7 +76,7 @@ def test_profiles_follow_the_rank_and_the_dragged_line(user, folder):
 
     user.drag_on(panel.maps.maps[0], AXIS, (2.5, -0.6))
     user.settle()
-    assert panel.feature.ends[0] == pytest.approx((2.5, -0.6), abs=0.06)
+    assert panel.feature.profile.ends[0] == pytest.approx((2.5, -0.6), abs=0.06)
     assert panel.mean_plot.chart.x_label.startswith("distance")
     assert len(panel.mean_plot.chart.marks) == 2
     user.state.undo.undo()
@@ -129,8 +130,12 @@ def test_the_prediction_follows_sliders_marker_and_typing(user, folder):
 
 def test_restart_exports_the_state_on_show_and_refuses_a_broken_one(user, folder, tmp_path):
     panel = opened(user, folder, "Restart")
-    user.slide(panel.controls.rows["nu"].slider, 0.6)
+    checked = []
+    user.slide(
+        panel.controls.rows["nu"].slider, 0.6, each=lambda: checked.append(panel.table.isEnabled())
+    )
     user.settle()
+    assert not checked[-1] and panel.table.isEnabled()
     for button, name in ((panel.export.hdf5, "state.h5"), (panel.controls.save, "model.h5")):
         with user.saving_to(tmp_path / name):
             user.click(button)
@@ -177,33 +182,70 @@ def test_a_transient_vector_field_without_planes(user, tmp_path):
     assert "Against" in panel.captions[0].full_text
 
 
-def test_verify_runs_the_solver_from_the_exported_file(user, tmp_path, monkeypatch):
+def test_a_project_keeps_its_models_until_the_data_change(user, tmp_path, monkeypatch):
+    scan, project = torus_scan(4, 1, 1, torus_mesh(10, 12, 4)), tmp_path / "work.modescope"
+    write_dataset(tmp_path / "scan", scan)
+    feature = opened(user, tmp_path / "scan", "Profiles").feature
+    query = feature.query
+    before = {kind: feature.model(kind).predict(query).read("n") for kind in ("surrogate", "mlp")}
+    user.window.document.save(project)
+    user.settle()
+
+    with monkeypatch.context() as patch:
+        for name in ("fit_surrogate", "fit_mlp"):
+            patch.setattr(parametric, name, None)
+        feature = opened(user, project, "Profiles").feature
+        for kind, state in before.items():
+            assert feature.model(kind).predict(query).read("n") == pytest.approx(state, rel=1e-5)
+
+    doubled = [replace(run, fields={**run.fields, "n": 2 * run.read("n")}) for run in scan.runs]
+    write_dataset(tmp_path / "scan", Dataset(scan.mesh, doubled), overwrite=True)
+    model = opened(user, project, "Profiles").feature.model()
+    assert model.predict(query).read("n") == pytest.approx(2 * before["surrogate"], rel=1e-2)
+
+
+def test_a_project_that_holds_no_models_has_them_fitted(user, folder, tmp_path):
+    choices = {"kind": "mlp", "angle": "sine", "query": {"nu": 0.33}, "ends": [[3, 0], [4, 1]]}
+    user.open(folder)
+    work = user.state.to_tree() | {"features": {"parametric": choices, "verification": {}}}
+    save_project(path := tmp_path / "old.modescope", user.state.dataset, {"state": work})
+    feature = opened(user, path, "Parameters").feature
+    assert (feature.model().kind, feature.query["nu"]) == ("mlp", 0.33)
+    assert feature.profile.line().ends == ((3, 0), (4, 1))
+
+
+def test_verify_runs_the_solver_and_a_project_keeps_the_result(user, tmp_path, monkeypatch):
     pytest.importorskip("numba")
     from modescope.gui.state import verification
-    from modescope.sample_data.edge_solver.history import INTERVAL, History
-    from modescope.sample_data.edge_solver.machine import SAMPLE_MACHINE
-    from modescope.sample_data.edge_solver.settling import Band, Verification
+    from modescope.sample_data.edge_solver import states
+    from modescope.sample_data.edge_solver.machine import Machine
+    from modescope.sample_data.edge_solver.simulation import Simulation
 
-    def history(time_constant):
-        times = INTERVAL * np.arange(800)
-        level = 1 + np.exp(-times / time_constant)
-        return History(times, np.arange(3.0), *[np.outer(level, [3, 2, 1])] * 2, *[level] * 3)
-
-    def relax(path, seed, progress):
-        """Stands in for the solver, which takes a minute and has tests of its own."""
-        (start,) = open_dataset(path).runs
-        return Verification(start.parameters, history(10), Band.around(history(10)), history(1))
-
-    monkeypatch.setattr(verification, "verify_restart", relax)
-    mesh = replace(SAMPLE_MACHINE.mesh, psi_n=np.abs(SAMPLE_MACHINE.mesh.psi_n))
-    write_dataset(tmp_path / "scan", torus_scan(3, 0, 1, mesh))
+    # The real solver, on a grid coarse enough to take seconds.
+    coarse = Machine(cells_r=24, cells_z=32, spacing=15.0, wall_thickness=45.0)
+    monkeypatch.setattr(states.is_solver_mesh, "__defaults__", (coarse,))
+    monkeypatch.setattr(
+        verification, "verify_restart", partial(verification.verify_restart, machine=coarse)
+    )
+    runs = []
+    for nu0, split in ((0.8, "train"), (1.0, "test"), (1.2, "train")):
+        simulation = Simulation({"nu0": nu0, "s_n0": 0.3, "s_T0": 0.15}, machine=coarse)
+        simulation.advance(50 if split == "train" else 1)
+        runs.append(replace(simulation.snapshot(simulation.advance(20), f"nu_{nu0}"), split=split))
+    write_dataset(tmp_path / "scan", Dataset(coarse.mesh, runs))
     panel = opened(user, tmp_path / "scan", "Verify")
     user.click(panel.start)
-    user.settle()
+    user.settle(300)
     ((_, result),) = panel.runs.finished
     assert result.parameters == panel.feature.query
-    assert panel.table.item(0, 4).text() == f"{result.speedup:.3g}×"
-    assert [time for time, _ in panel.plots[1].chart.marks] == [
-        result.flat_time,
-        result.restart_time,
-    ]
+    flat, restart = (result.band.excess(each)[1][0] for each in (result.flat, result.restart))
+    assert restart < flat / 3
+    start = panel.feature.prediction()[0].frame("n", 0).mean()
+    assert result.restart.particles[0] == pytest.approx(start, rel=1e-3)
+
+    user.window.document.save(tmp_path / "work.modescope")
+    user.settle()
+    panel = opened(user, tmp_path / "work.modescope", "Verify")
+    assert panel.table.item(0, 5).text() == f"{result.flat_time:.3g}"
+    marks = [time for time, _ in panel.plots[1].chart.marks]
+    assert marks == [time for time in (result.flat_time, result.restart_time) if time]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.spatial import Delaunay
 from torus import AXIS, MINOR_RADIUS, laplacian, torus_mesh
 
-from modescope.core import Mesh, ModescopeError, Run
+from modescope.core import Dataset, Mesh, ModescopeError, Run
 from modescope.core.analysis.faces import Diffusion, faces_of
 from modescope.core.analysis.moments import run_moments
 from modescope.core.analysis.profiles import (
@@ -18,6 +18,8 @@ from modescope.core.analysis.profiles import (
     outer_midplane,
     pressure_factors,
 )
+from modescope.core.figures.parameters import Dial
+from modescope.core.models.parametric.space import ParameterSpace
 
 POINTS = np.random.default_rng(0).uniform((2, -1.2), (4, 1.2), (400, 2))
 TRIANGLES = Mesh(POINTS, (cells := Delaunay(POINTS).simplices), np.ones(len(cells)))
@@ -72,6 +74,24 @@ def test_pressure_is_recognised_by_its_usual_names():
     assert pressure_factors(["Ti", "Ne", "Te"]) == ("Ne", "Te")
     assert pressure_factors(["Ne", "Te", "Pe"]) == ("Pe",)
     assert pressure_factors(["n", "vort"]) == ()
+
+
+def test_dials_give_the_training_runs_room_and_enough_digits():
+    scan = [(0.1, 1.00001), (0.5, 1.00002), (1.0, 1.00003), (30.0, 1.00002)]
+    runs = [
+        Run(
+            f"r{a}",
+            {"a": a, "b": b},
+            np.zeros(1),
+            {"f": np.zeros((1, 400))},
+            split="train" if a < 9 else "test",
+        )
+        for a, b in scan
+    ]
+    dataset = Dataset(TRIANGLES, runs)
+    wide, narrow = Dial.all_of(dataset, ParameterSpace.of(dataset))
+    assert wide.position(1.0) - wide.position(0.1) > 0.3
+    assert len({narrow.text(narrow.value(step / 50)) for step in range(51)}) == 51
 
 
 def test_diffusion_is_the_five_point_and_the_cylindrical_laplacian():

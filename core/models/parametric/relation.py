@@ -73,7 +73,9 @@ class Relation:
 
     def __str__(self) -> str:
         parts = zip(self.coefficients, self.terms, strict=True)
-        total = " + ".join(f"{coefficient:.3g} {term}" for coefficient, term in parts)
+        total = " + ".join(
+            f"{coefficient:.3g} {term}".removeprefix("1 ") for coefficient, term in parts
+        )
         return f"{self.target} = {total.replace('+ -', '- ')}"
 
     @property

@@ -125,7 +125,7 @@ def fit_surrogate(
 
         return fit_turbulent(dataset, space, infos, rank, donor_bytes, progress)
     clock = Clock.of(dataset.split("train"), space.inputs)
-    responses = {}
+    responses: dict[str, Response] = {}
     for order, name in enumerate(infos):
         report = stage(progress, order / len(infos), (order + 1) / len(infos), f"Fitting {name}")
         responses |= rechecked({name: _best_response(dataset, space, name, clock, rank, report)})

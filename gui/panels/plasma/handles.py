@@ -5,7 +5,7 @@ from PySide6.QtCore import QObject, QSignalBlocker, Qt
 
 from modescope.core.analysis.profiles import Ends, Line
 from modescope.gui.parts.field_maps import FieldMaps
-from modescope.gui.state.parametric import Parametric
+from modescope.gui.state.profile_line import ProfileLine
 
 
 def drag_handle(symbol: str, size: int, tip: str) -> pg.TargetItem:
@@ -34,9 +34,9 @@ def place(handle: pg.TargetItem, x: float, y: float) -> None:
 class LineHandles(QObject):
     """Draws the line on every map. On the first, either end can be dragged, or the middle."""
 
-    def __init__(self, maps: FieldMaps, feature: Parametric) -> None:
+    def __init__(self, maps: FieldMaps, profile: ProfileLine) -> None:
         super().__init__(maps)
-        self._feature = feature
+        self._profile = profile
         self._ends: Ends = ((0, 0), (0, 0))
         tip = "Drag to move this end of the profile"
         self.start, self.end = drag_handle("o", 7, tip), drag_handle("o", 7, tip)
@@ -73,7 +73,7 @@ class LineHandles(QObject):
             start = handle.pos()
         else:
             end = handle.pos()
-        self._feature.move_line(((start.x(), start.y()), (end.x(), end.y())))
+        self._profile.move(((start.x(), start.y()), (end.x(), end.y())))
 
     def _dropped(self) -> None:
-        self._feature.settle_line(self._feature.ends)
+        self._profile.settle(self._profile.ends)

@@ -1,87 +1,18 @@
 """The Parameters panel: a prediction that follows the sliders, and the scan that it comes from."""
 
-from PySide6.QtWidgets import QTabWidget, QWidget
+from PySide6.QtWidgets import QTabWidget
 
-from modescope.core.figures.comparing import LivePrediction
-from modescope.core.figures.parameters import Dial, runs_chart, sweep_chart, with_errors
-from modescope.core.models.parametric import ParametricModel, Surrogate
+from modescope.core.figures.live import LivePrediction
+from modescope.core.figures.parameters import sweep_chart
 from modescope.gui.panels.base import Panel
-from modescope.gui.panels.plasma.handles import LineHandles, drag_handle, place
-from modescope.gui.panels.plasma.query import WIDTH, QueryControls
+from modescope.gui.panels.plasma.handles import LineHandles
+from modescope.gui.panels.plasma.query import QueryControls
+from modescope.gui.panels.plasma.run_map import RunMap
 from modescope.gui.parts.field_maps import FieldMaps
 from modescope.gui.parts.line_plot import LinePlot
-from modescope.gui.parts.widgets import Choice, Label, Line, button, column, enable, holder, row
-from modescope.gui.state.parametric import Parametric, Query
+from modescope.gui.parts.widgets import Label, Line, button, column, enable, holder, row
+from modescope.gui.state.parametric import Parametric
 from modescope.gui.state.state import State
-
-
-class RunMap(QWidget):
-    """The runs in the plane of two parameters, with the query as a marker to drag."""
-
-    def __init__(self, state: State) -> None:
-        super().__init__()
-        self.state, self.feature = state, state.feature(Parametric)
-        self.plot, self.across, self.up = LinePlot(state), Choice(), Choice()
-        self.suggest = button("Suggest the next run", self._suggest)
-        self.marker = drag_handle("d", 15, "The query: drag it")
-        self.marker.sigPositionChanged.connect(self._dragged)
-        self.marker.sigPositionChangeFinished.connect(self._dropped)
-        self.plot.plot.addItem(self.marker, ignoreBounds=True)
-        self._axes = holder(row((self.up, 1), "against", (self.across, 1)))
-        self._suggestion: tuple[ParametricModel, Query] | None = None
-        self._drawn: object = None
-        self.setLayout(column((self.plot, 1), self._axes, self.suggest))
-        self.setFixedWidth(WIDTH)
-
-    def follow(self) -> None:
-        feature, model = self.feature, self.feature.model()
-        why_not = None if isinstance(model, Surrogate) else "This needs the surrogate, fitted."
-        enable(self.suggest, why_not, "Go to where one more run would lower the uncertainty most")
-        self.across.offer((dial.name, dial) for dial in feature.dials)
-        self.up.offer((dial.name, dial) for dial in feature.dials if dial != self.across.value)
-        self._axes.setVisible(len(feature.dials) > 2)
-        self.marker.setVisible(feature.space is not None)
-        if feature.space is None:
-            self._drawn = None
-            self.plot.say("Runs", "no parameter varies in training")
-            return
-        across, up = self._dials()
-        suggestion = (
-            self._suggestion[1] if self._suggestion and self._suggestion[0] is model else None
-        )
-        field = self.state.view.field
-        if (key := (feature.space, across, up, suggestion, model, field)) != self._drawn:
-            self._drawn = key
-            chart = runs_chart(self.state.dataset, feature.space, across, up, suggestion)
-            if up is None and isinstance(model, Surrogate):
-                chart = with_errors(chart, model, field)
-            self.plot.draw(chart)
-            self.plot.plot.showAxis("left", bool(chart.y_label))
-        height = up.to_axis(feature.query[up.name]) if up else 0
-        place(self.marker, across.to_axis(feature.query[across.name]), height)
-
-    def _dials(self) -> tuple[Dial, Dial | None]:
-        return self.across.value, self.up.value
-
-    def _dragged(self) -> None:
-        pairs = zip(self._dials(), self.marker.pos(), strict=True)
-        self.feature.move_query({dial.name: dial.from_axis(at) for dial, at in pairs if dial})
-
-    def _dropped(self) -> None:
-        self.feature.settle_query()
-        self.follow()
-
-    def _suggest(self) -> None:
-        if isinstance(model := self.feature.model(), Surrogate):
-
-            def go(wanted: Query) -> None:
-                self._suggestion = model, wanted
-                self.feature.settle_query(wanted)
-                self.follow()
-                values = ", ".join(f"{name} = {value:.3g}" for name, value in wanted.items())
-                self.state.told.emit(f"The most useful next run: {values}")
-
-            self.state.jobs.submit("suggest a run", lambda _: model.suggest(), go)
 
 
 class ParametersPanel(Panel):
@@ -91,7 +22,7 @@ class ParametersPanel(Panel):
         mesh = state.dataset.mesh
         self.controls, self.runs = QueryControls(state), RunMap(state)
         self.maps, self.captions = FieldMaps(state, 3), [Line(), Line(role="note")]
-        self.handles = LineHandles(self.maps, feature)
+        self.handles = LineHandles(self.maps, feature.profile)
         self.plots = [LinePlot(state) for _ in range(1 + mesh.toroidal) if mesh.dimension == 2]
         self._live = LivePrediction()
         plots = [(row(*((plot, 1) for plot in self.plots)), 4 if mesh.toroidal else 2)]
@@ -112,7 +43,8 @@ class ParametersPanel(Panel):
         self.tabs.addTab(holder(prediction), "Prediction")
         self.tabs.addTab(holder(sweep), "Error against k")
         self.setLayout(row(column(self.controls, (self.runs, 1)), (self.tabs, 1), margin=4))
-        self.watch(state.view_changed, feature.changed, feature.query_changed, feature.line_changed)
+        self.watch(state.view_changed, feature.changed, feature.query_changed)
+        self.watch(feature.profile.changed)
         self.watch(self.runs.across.chosen, self.runs.up.chosen, self.tabs.currentChanged)
 
     def refresh(self) -> None:
@@ -136,7 +68,8 @@ print("lowest:", estimate.value.min(), "highest:", estimate.value.max())
 
     def _draw_prediction(self) -> None:
         state, feature, view = self.state, self.feature, self.state.view
-        model, line, quantity = feature.model(), feature.line(), feature.quantity()
+        profile = feature.profile
+        model, line, quantity = feature.model(), profile.line(), profile.quantity()
         self.handles.draw(line if model else None)
         if model is None:
             self.maps.draw(self._live.blank(feature.why_no_model()))
@@ -146,7 +79,7 @@ print("lowest:", estimate.value.min(), "highest:", estimate.value.max())
                 caption.setText("")
             return
         # The selected run is drawn for comparison, whether or not it has the query's parameters.
-        reference = feature.truths.get(view.run) if quantity.toroidal else state.truth_snapshot()
+        reference = profile.truths.get(view.run) if quantity.toroidal else state.truth_snapshot()
         picture = self._live.picture(
             model, feature.query, quantity, line, state.time, state.run, reference
         )

@@ -32,10 +32,10 @@ class ProfilesPanel(Panel):
         self.ranks.setToolTip("More ranks to draw beside the slider's, such as 10, 50, 100, 200")
         self.source = Choice([("Simulation", None), *((n, k) for k, n in MODEL_NAMES.items())])
         self.resume = button("Fit", self._resume, "Start again what was cancelled")
-        self.midplane = button("Outer midplane", lambda: feature.settle_line(None))
+        self.midplane = button("Outer midplane", lambda: feature.profile.settle(None))
         self.mean_plot, self.level_plot, self.length_plot = (LinePlot(state) for _ in range(3))
         self.maps, self.table = FieldMaps(state, 2), Table()
-        self.handles = LineHandles(self.maps, feature)
+        self.handles = LineHandles(self.maps, feature.profile)
         self._comparison: RunComparison | None = None
         self._lengths_for: object = None
         self._maps_for: object = None
@@ -56,26 +56,26 @@ class ProfilesPanel(Panel):
         self.setLayout(column(controls, (row((left, 5), (right, 6)), 1), margin=4))
         self.table.show_all_rows()
         self.watch(state.view_changed, state.reduction_changed, feature.changed)
-        self.watch(feature.line_changed, self.source.chosen, self.ranks.textEdited)
+        self.watch(feature.profile.changed, self.source.chosen, self.ranks.textEdited)
         self.watch(*(box.toggled for box in (*self.shown.values(), self.truncations, self.log)))
 
     def refresh(self) -> None:
         state, feature = self.state, self.feature
-        line, truth = feature.line(), feature.truths.get(state.view.run)
+        line, truth = feature.profile.line(), feature.profile.truths.get(state.view.run)
         self.handles.draw(line)
-        moved = feature.ends is not None
+        moved = feature.profile.ends is not None
         enable(self.midplane, None if moved else "The line is there: drag it on the first map.")
         for box in self.shown.values():
             enable(box, None if feature.space else feature.why_no_model())
         if line is None or truth is None:
-            why = "averaging the runs…" if feature.reading_truths else "cancelled: press Fit"
+            why = "averaging the runs…" if feature.profile.reading else "cancelled: press Fit"
             for plot, title in ((self.mean_plot, "Equilibrium"), (self.level_plot, "Fluctuation")):
                 plot.say(title, why)
-            self.resume.setVisible(not feature.reading_truths)
+            self.resume.setVisible(not feature.profile.reading)
             return
         models = {kind: model for kind in self._wanted() if (model := feature.model(kind))}
         self.resume.setVisible(bool(self._stopped()))
-        quantity, known = feature.quantity(), self._comparison
+        quantity, known = feature.profile.quantity(), self._comparison
         if known is None or (known.run, known.quantity) != (state.run, quantity):
             known = self._comparison = RunComparison(state.run, truth, quantity)
 
@@ -85,11 +85,11 @@ class ProfilesPanel(Panel):
         self.level_plot.draw(quantity.level_chart(line, traces))
         self.table.fill(*known.table(line, checked))
         self._draw_maps(known, models.get(self.source.value))
-        if not feature.dragging_line:
+        if not feature.profile.dragging:
             self._draw_lengths(line, checked)
 
     def script(self) -> str | None:
-        if (line := self.feature.line()) is None or self.feature.space is None:
+        if (line := self.feature.profile.line()) is None or self.feature.space is None:
             return None
         view = self.state.view
         body = f"""\
@@ -118,8 +118,8 @@ print("surrogate sigma:", line.sample(model.fluctuation(field, run.parameters).v
         return [kind for kind in kinds if not (feature.model(kind) or feature.fitting(kind))]
 
     def _resume(self) -> None:
-        if not self.feature.truths:
-            self.feature.read_truths()
+        if not self.feature.profile.truths:
+            self.feature.profile.read()
         for kind in self._stopped():
             self.feature.fit(kind)
         self.invalidate()
@@ -141,7 +141,7 @@ print("surrogate sigma:", line.sample(model.fluctuation(field, run.parameters).v
             self.maps.draw(known.layers(model, missing))
 
     def _draw_lengths(self, line: Line, models: list[ParametricModel]) -> None:
-        dataset, truths = self.state.dataset, self.feature.truths
+        dataset, truths = self.state.dataset, self.feature.profile.truths
         lengths = Lengths(dataset, line, self.state.view.field)
         if (key := (dataset, line.ends, lengths.factors, models)) == self._lengths_for:
             return

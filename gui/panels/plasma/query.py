@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtWidgets import QGridLayout, QLineEdit, QScrollArea, QSlider, QWidget
+from PySide6.QtGui import QColor, QPainter, QPaintEvent
+from PySide6.QtWidgets import QGridLayout, QLineEdit, QScrollArea, QSlider, QStyle, QWidget
 
 from modescope.core.errors import ModescopeError
+from modescope.core.figures.charts import SERIES
 from modescope.core.figures.parameters import Dial
 from modescope.core.figures.profiles import MODEL_NAMES
 from modescope.core.models.parametric.mlp import Angle
@@ -34,13 +36,31 @@ _STEPS = 400
 _ROWS_SHOWN, _NOTICE_LETTERS = 6, 100
 
 
+class _MarkedSlider(QSlider):
+    """With a bar under the part of its travel, `span` within 0 to 1, that training covers."""
+
+    def __init__(self, span: list[float]) -> None:
+        super().__init__(Qt.Orientation.Horizontal)
+        self._span = span
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        handle = self.style().pixelMetric(QStyle.PixelMetric.PM_SliderLength, None, self)
+        left, right = (round(handle / 2 + share * (self.width() - handle)) for share in self._span)
+        with QPainter(self) as painter:
+            painter.fillRect(left, self.height() - 2, right - left, 2, QColor(SERIES[2]))
+
+
 class ParameterRow(QWidget):
     """A slider over the dial's travel, and a box that takes any number."""
 
     def __init__(self, feature: Parametric, dial: Dial) -> None:
         super().__init__()
         self._feature, self.dial = feature, dial
-        self.slider, self.box = QSlider(Qt.Orientation.Horizontal), QLineEdit()
+        self.slider = _MarkedSlider([dial.position(end) for end in dial.trained])
+        self.slider.setToolTip("Green: the training range, {:g} to {:g}".format(*dial.trained))
+        self.box = QLineEdit()
+        self.slider.setMinimumHeight(self.box.sizeHint().height() - 2)
         self.slider.setRange(0, _STEPS)
         self.slider.setSingleStep(2)
         self.slider.setPageStep(_STEPS // 10)
@@ -54,7 +74,7 @@ class ParameterRow(QWidget):
 
     def follow(self) -> None:
         value = self._feature.query[self.dial.name]
-        self.box.setText(f"{value:.5g}")
+        self.box.setText(self.dial.text(value))
         self.box.setCursorPosition(0)
         # Values are rounded, and a handle that jumped to the rounded one would stick there.
         if self.dial.value(self.slider.value() / _STEPS) != value:

@@ -4,7 +4,7 @@ from modescope.core.analysis.state_check import StateCheck, check_state
 from modescope.core.arrays import Array
 from modescope.core.data.run import Run
 from modescope.core.errors import ModescopeError
-from modescope.core.figures.comparing import LivePrediction
+from modescope.core.figures.live import LivePrediction
 from modescope.core.progress import Report
 from modescope.gui.panels.base import Panel
 from modescope.gui.panels.plasma.query import WIDTH, QueryControls
@@ -15,7 +15,7 @@ from modescope.gui.state.parametric import Parametric
 from modescope.gui.state.state import State
 
 _LIVE_VALUES = 300_000
-"""Up to this many values a field, the state follows a slider while it is dragged."""
+"""Up to this many values a field, the field on show follows a slider while it is dragged."""
 
 
 class RestartPanel(Panel):
@@ -40,24 +40,27 @@ class RestartPanel(Panel):
     def refresh(self) -> None:
         state, feature, view = self.state, self.feature, self.state.view
         self.controls.follow()
-        if feature.dragging_query and self._large:
+        dragging = feature.dragging_query
+        for widget in (self.table, self.verdict):
+            widget.setEnabled(not dragging)
+        if dragging and self._large:
             self.caption.setText("Release the slider to assemble the state")
             return
-        if feature.dragging_query and state.jobs.busy(self._job):
+        if dragging and state.jobs.busy(self._job):
             return  # Superseding it at every move would show nothing until the drag ends.
         if (chosen := self.feature.prediction()) is None:
             state.jobs.cancel(self._job)
             self._fail(feature.why_no_model(), "note")
             return
-        (run, frame), quantity = chosen, feature.quantity()
+        (run, frame), quantity = chosen, feature.profile.quantity()
         # An export checks the state again, so it need not wait for this.
         self.export.set_ready(None)
-        if chosen != self._checked and not feature.dragging_query:
+        if chosen != self._checked and not dragging:
             self.caption.setText("Assembling the state…")
 
         def assemble(progress: Report) -> tuple[Array, StateCheck] | str:
             try:
-                check = check_state(run, frame, progress)
+                check = check_state(run, frame, progress, [view.field] if dragging else None)
                 return quantity.scalar(run.frame(view.field, frame)), check
             except ModescopeError as error:
                 return str(error)
@@ -71,10 +74,11 @@ class RestartPanel(Panel):
                 return
             values, check = result
             self.viewer.draw(self._live.state_layer(quantity, values))
-            self.table.fill(["Field", "Lowest", "Highest"], check.rows())
-            self.table.show()
-            self.verdict.say(check.verdict(), "note")
             self.caption.setText(check.provenance)
+            if not dragging:
+                self.table.fill(["Field", "Lowest", "Highest"], check.rows())
+                self.table.show()
+                self.verdict.say(check.verdict(), "note")
 
         state.jobs.submit(self._job, assemble, show)
 

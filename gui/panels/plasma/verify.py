@@ -15,7 +15,7 @@ from modescope.gui.state.state import State
 from modescope.gui.state.verification import Verifications
 from modescope.sample_data.edge_solver.settling import HOLD
 
-_NO_SOLVER = 'The solver needs numba: pip install ".[solver]"'
+_NO_SOLVER = 'The solver needs numba. In the clone, run: pip install ".[solver]"'
 _ABOUT = (
     "The solver runs from a flat state until it is steady, which sets a band around the long-run "
     "mean. Then it runs from the exported file. A run has settled once its profiles of n and Te "
@@ -38,6 +38,8 @@ class VerifyPanel(Panel):
             label.setFixedWidth(WIDTH)
         self.table = Table()
         self.table.show_all_rows(4)
+        self.table.cellClicked.connect(self._pick)
+        self.table.setToolTip("Click a row to see its curves")
         self.plots = [LinePlot(state) for _ in range(4)]
         grid = QGridLayout()
         for number, plot in enumerate(self.plots):
@@ -78,12 +80,17 @@ class VerifyPanel(Panel):
     def script(self) -> str | None:
         if self.feature.model() is None:
             return None
-        body = """\
-result = verify_restart(model.predict(parameters))
+        seed = self.runs.latest.seed if self.runs.latest else 0
+        body = f"""\
+result = verify_restart(model.predict(parameters), seed={seed})
 print("flat:", result.flat_time, "restart:", result.restart_time, "ratio:", result.speedup)
 """
         solver = "from modescope.sample_data.edge_solver.settling import verify_restart"
         return self.feature.script(body, solver)
+
+    def _pick(self, row: int) -> None:
+        if not self.runs.busy:
+            self.runs.look_at(-1 - row)
 
     def _start(self) -> None:
         if (predicted := self.feature.prediction()) is not None:

@@ -6,6 +6,9 @@ With e the weighted L2 norm of truth minus estimate in one snapshot:
   min-max scaled fields; the range cancels.
 - `physical`: e / sqrt(cells), the root-mean-square error in the field's units.
 - `fluctuation`: e / |x - mean training snapshot|.
+
+A ratio is NaN where its denominator is under 1% of that denominator's root mean square over the
+run, as it is for a tracer before any has entered.
 """
 
 from dataclasses import dataclass
@@ -20,6 +23,7 @@ from modescope.core.models.reduction import Reduction
 
 Measure = Literal["relative", "physical", "fluctuation"]
 MEASURES: tuple[Measure, ...] = ("relative", "physical", "fluctuation")
+_VANISHING = 0.01
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Errors:
     fluctuation: Array
 
     def mean(self, measure: Measure) -> float:
-        """The mean over time. Snapshots whose reference norm is zero are left out."""
+        """The mean over time. Snapshots whose reference norm vanishes are left out."""
         values = getattr(self, measure)
         known = values[np.isfinite(values)]
         return float(known.mean()) if known.size else float("nan")
@@ -122,7 +126,12 @@ def _measures(reduction: Reduction, run: Run, name: str, squared: Array) -> Erro
         coefficients -= np.concatenate(training).mean(axis=0)
     varying = np.vecdot(coefficients, coefficients) + truth.residual
     return Errors(
-        np.sqrt(squared / np.where(scaled > 0, scaled, np.nan)),
+        np.sqrt(squared / _unless_vanishing(scaled)),
         np.sqrt(squared / reduction.dataset.snapshot_shape(name)[0]),
-        np.sqrt(squared / np.where(varying > 0, varying, np.nan)),
+        np.sqrt(squared / _unless_vanishing(varying)),
     )
+
+
+def _unless_vanishing(squared_norms: Array) -> Array:
+    """NaN in place of norms so small that their one relative error would swamp a run's mean."""
+    return np.where(squared_norms > _VANISHING**2 * squared_norms.mean(), squared_norms, np.nan)

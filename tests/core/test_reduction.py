@@ -123,3 +123,18 @@ def test_projection_floors_of_the_reference_channel(shared_data):
     reduction = Reduction.fit(channel, 80, fields=["T"])
     floors = [scores.floor(reduction, r, "T", 80).mean("relative") for r in channel.split("test")]
     np.testing.assert_allclose(floors, [0.0059, 0.0026], atol=1e-4)
+
+
+def test_a_frame_of_zeros_does_not_swamp_the_relative_error():
+    scan = wave_scan()
+    runs = []
+    for run in scan.runs:
+        tracer = (run.fields["heat"] - 570) * (run.times - run.times[0])[:, None].astype("f4")
+        runs.append(replace(run, fields={"tracer": tracer}))
+    reduction = Reduction.fit(Dataset(scan.mesh, runs), 4)
+    run = reduction.dataset.split("test")[0]
+    truth, weights = run.read("tracer")[1:], scan.mesh.volumes
+    missed = reduction.truncated(run, 4).read("tracer")[1:] - truth
+    expected = np.sqrt(missed**2 @ weights / (truth**2 @ weights)).mean()
+    found = scores.floor(reduction, run, "tracer", 4).mean("relative")
+    assert found == pytest.approx(expected, rel=1e-3)

@@ -1,5 +1,6 @@
 """What a plot shows, apart from how it is drawn. All text is plain text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -19,6 +20,7 @@ SERIES = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
     *("#7f5fc7", "#8c6d31", "#9aa511"),
 )
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,12 @@ class Picture:
 
 
 def with_units(name: str, units: str) -> str:
-    return f"{name} [{units}]" if units else name
+    return f"{name} [{typeset(units)}]" if units else name
+
+
+def typeset(text: str) -> str:
+    """With whole powers raised: m^-3 becomes m⁻³."""
+    return re.sub(r"\^(-?\d+)(?![\d.])", lambda power: power[1].translate(_RAISED), text)
 
 
 def round_up(value: float) -> float:

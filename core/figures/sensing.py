@@ -8,7 +8,7 @@ from modescope.core.analysis.canvas import scalar_part
 from modescope.core.analysis.scores import Measure
 from modescope.core.analysis.sensor_views import Outcome
 from modescope.core.arrays import Array
-from modescope.core.figures.charts import Chart, Curve, Layer, Scale, with_units
+from modescope.core.figures.charts import Chart, Curve, Layer, Scale, typeset, with_units
 from modescope.core.figures.spectrum import error_axis
 from modescope.core.models.sensing.estimate import Z_90, Estimate, Interval
 from modescope.core.models.sensing.placement import Placement, Placer
@@ -56,9 +56,9 @@ def mean_chart(outcome: Outcome, name: str, component: int | None, quantity: str
         curves.append(
             Curve("truth", outcome.times, scalar(outcome.score[name].true_mean), "ink", "dashed")
         )
-    title = f"Spatial mean of {name}" + " (its length)" * bool(
-        info.components and component is None
-    )
+    title = f"Spatial mean of {quantity}"
+    if info.components and component is None:
+        title, quantity = f"Length of the mean of {name}", f"|⟨{name}⟩|"
     return Chart(title, _time_axis(outcome), with_units(quantity, info.units), curves)
 
 
@@ -94,7 +94,7 @@ def parameter_chart(outcome: Outcome, name: str) -> Chart:
     if outcome.run:
         truth = np.full(len(times), outcome.run.parameters[name])
         curves.append(Curve("truth", times, truth, "ink", "dashed"))
-    return Chart(_parameter_text(name, found), _time_axis(outcome), name, curves)
+    return Chart(_title(name, _parameter_text(found)), _time_axis(outcome), name, curves)
 
 
 def summary_chart(outcome: Outcome, summary: Summary, truth: Array | None, row: int) -> Chart:
@@ -106,7 +106,8 @@ def summary_chart(outcome: Outcome, summary: Summary, truth: Array | None, row: 
     # An impulsive start would spend the whole axis on itself.
     later = np.array([*band, curves[-1].y])[:, len(value) // 12 :]
     label, limits = with_units(summary.label, summary.units), (later.min(), later.max())
-    return Chart(_summary_text(summary, row), _time_axis(outcome), label, curves, y_range=limits)
+    title = _title(summary.label, _summary_text(summary, row))
+    return Chart(title, _time_axis(outcome), label, curves, y_range=limits)
 
 
 def key_figures(
@@ -115,21 +116,27 @@ def key_figures(
     """For a steady state, which has no history to plot: each figure's estimate and its truth."""
     truths = outcome.run.parameters if outcome.run else {}
     return [
-        [_parameter_text(name, found), f"{truths[name]:.3g}" if truths else "–"]
+        [f"{name} = {_parameter_text(found)}", f"{truths[name]:.3g}" if truths else "–"]
         for name, found in outcome.parameters.items()
     ] + [
-        [_summary_text(summary, 0), "–" if truth is None else f"{truth[0]:.5g} {summary.units}"]
+        [
+            _summary_text(summary, 0),
+            "–" if truth is None else f"{truth[0]:.5g} {typeset(summary.units)}",
+        ]
         for summary, truth in summaries
     ]
 
 
-def _parameter_text(name: str, found: Interval) -> str:
-    return f"{name} = {found.value[-1]:.3g} ({found.low[-1]:.3g} to {found.high[-1]:.3g})"
+def _parameter_text(found: Interval) -> str:
+    return f"{found.value[-1]:.3g} ({found.low[-1]:.3g} to {found.high[-1]:.3g})"
 
 
 def _summary_text(summary: Summary, row: int) -> str:
-    margin = Z_90 * summary.std[row]
-    return f"{summary.label} = {summary.value[row]:.5g} ± {margin:.2g} {summary.units}"
+    value, margin = summary.value[row], Z_90 * summary.std[row]
+    # The value gets as many digits as its margin bears out.
+    digits = np.log10(abs(value) / margin) + 2 if value and margin else 5
+    shown = float(f"{value:.{int(np.clip(digits, 2, 7))}g}")
+    return f"{summary.label} = {shown:.7g} ± {float(f'{margin:.2g}'):g} {typeset(summary.units)}"
 
 
 def loss_chart(losses: Mapping[str, Mapping[int, float]]) -> Chart:

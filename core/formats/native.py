@@ -241,7 +241,8 @@ def write_dataset(
     held = list(target.iterdir()) if target.is_dir() else []
     if held and (target / MESH_FILE not in held or any(file.suffix != ".h5" for file in held)):
         raise ModescopeError(f"{target} holds more than a dataset. Choose another folder.")
-    require_disk(folder, sum(map(stored_bytes, dataset.runs)))
+    itemsize = max(dataset.runs[0].frame(name, 0).itemsize for name in dataset.fields)
+    require_disk(folder, sum(map(stored_bytes, dataset.runs)) * itemsize // 4)
     for run in dataset.runs:
         if Path(run.name).name != run.name or run.name.startswith(".") or run.name == "mesh":
             raise ModescopeError(f"A run cannot be stored as {run.name!r}. Rename it.")

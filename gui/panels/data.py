@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QCheckBox, QMenu, QSpinBox
 
 from modescope.core.data.run import SPLITS, Split
 from modescope.core.errors import ModescopeError
+from modescope.core.figures.charts import typeset
 from modescope.core.models.reduction import DEFAULT_RANK
 from modescope.gui.panels.base import Panel
 from modescope.gui.parts.widgets import Label, Line, Table, button, column, plain_tip, row
@@ -25,7 +26,11 @@ class DataPanel(Panel):
         self.fields.fill(
             ["Field", "Units", "Kind"],
             [
-                [name, info.units, f"{'vector' if info.components else 'scalar'}, {info.location}"]
+                [
+                    name,
+                    typeset(info.units),
+                    f"{'vector' if info.components else 'scalar'}, {info.location}",
+                ]
                 for name, info in dataset.fields.items()
             ],
         )

@@ -4,9 +4,7 @@ import math
 
 import pyqtgraph as pg
 
-from modescope.core.figures.charts import round_up
-
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+from modescope.core.figures.charts import round_up, typeset
 
 
 class Axis(pg.AxisItem):  # type: ignore[misc]
@@ -37,16 +35,19 @@ class Axis(pg.AxisItem):  # type: ignore[misc]
         return [(1, [tick for tick in ticks if low <= tick <= high])]
 
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
-        return [_written(10**value if self.logMode else value) for value in values]
+        if self.logMode:
+            return [_written(10**value, 10**value) for value in values]
+        return [_written(value, max(map(abs, values))) for value in values]
 
 
 def _multiples(step: float, low: float, high: float) -> list[float]:
     return [step * i for i in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]
 
 
-def _written(value: float) -> str:
-    if not value or 0.999e-3 < abs(value) < 1e6:
+def _written(value: float, size: float) -> str:
+    """In the notation that suits numbers of that `size`, so that one axis keeps to one."""
+    if not value or 0.999e-3 < size < 1e6:
         return f"{value:.8g}"
     lead, power = f"{value:.5e}".split("e")
     factor = f"{float(lead):g}×".removeprefix("1×")
-    return f"{factor}10{str(int(power)).translate(_RAISED)}"
+    return typeset(f"{factor}10^{int(power)}")

@@ -47,7 +47,7 @@ class ColourBar:
 
     def __init__(self, plot: pg.PlotItem, below: bool) -> None:
         self.below, self._plot = below, plot
-        self._scale: Scale | None = None
+        self.scale: Scale | None = None
         self._strip = pg.ViewBox(enableMouse=False, enableMenu=False, defaultPadding=0)
         self.axis = Axis("bottom" if below else "right")
         ramp = np.arange(1, 256, dtype=np.uint8)
@@ -58,7 +58,7 @@ class ColourBar:
             self.axis.setHeight(36)
         else:
             self._strip.setFixedWidth(12)
-            self.axis.setWidth(50)
+            self.axis.setWidth(62)
         plot.layout.setColumnFixedWidth(3, 8)
         plot.layout.setRowFixedHeight(4, 8 * below)
         plot.layout.addItem(self._strip, *((5, 1) if below else (2, 4)))
@@ -70,8 +70,8 @@ class ColourBar:
             self._plot.scene().removeItem(item)
 
     def set(self, scale: Scale) -> None:
-        if scale != self._scale:
-            self._scale = scale
+        if scale != self.scale:
+            self.scale = scale
             self._image.setLookupTable(colour_table(scale.colours))
             self.axis.setLogMode(scale.log)
             self.axis.setRange(*(np.log10(scale.limits) if scale.log else scale.limits))

@@ -8,7 +8,7 @@ from modescope.core.analysis.canvas import scalar_part
 from modescope.core.analysis.scores import Errors
 from modescope.core.arrays import Array
 from modescope.core.data.run import FieldInfo, Run
-from modescope.core.figures.charts import Layer, Scale, round_up, with_units
+from modescope.core.figures.charts import Layer, Scale, round_up, typeset, with_units
 from modescope.gui.state.state import State
 from modescope.gui.state.view import View
 
@@ -77,7 +77,7 @@ def percent(value: float) -> str:
 
 
 def in_units(value: float, units: str, digits: int = 3) -> str:
-    return f"{value:.{digits}g} {units}".strip()
+    return f"{value:.{digits}g} {typeset(units)}".strip()
 
 
 def describe_errors(errors: Errors, snapshot: int, units: str) -> str:

@@ -23,7 +23,7 @@ from modescope.gui.state.state import State
 
 _AXIS_PIXELS = 28
 # What axes, title and colour bar take from a map, with the bar beside it and below it.
-_MARGIN_PIXELS = {False: np.array([134, 65]), True: np.array([75, 120])}
+_MARGIN_PIXELS = {False: np.array([146, 65]), True: np.array([75, 120])}
 
 
 class FieldMap(PlotCard):
@@ -77,11 +77,18 @@ class FieldMap(PlotCard):
         for side, name in zip(("bottom", "left"), canvas.axis_names, strict=True):
             self.label_axis(side, with_units(name, canvas.mesh.units))
 
+    @property
+    def painted_as_wanted(self) -> bool:
+        return self.layer is not None and self.bar.scale == self._scale(self.layer)
+
+    def _scale(self, layer: Layer) -> Scale:
+        return self.state.scales.get(layer.scale.key, layer.scale)
+
     def paint_layer(self, raster: Raster) -> None:
         self.image.setVisible(self.values is not None)
         if self.layer is None:
             return
-        scale = self.state.scales.get(self.layer.scale.key, self.layer.scale)
+        scale = self._scale(self.layer)
         self.bar.set(scale)
         self._quantity.setText("" if self.bar.below else scale.label)
         if self.values is None:
@@ -156,8 +163,9 @@ class FieldMaps(QWidget):
             self._arrange()
             self._refit()
         for each, layer in zip(self.maps, layers, strict=True):
-            each.layer = layer
-            each.values = None
+            if each.values is not None and each.layer is layer and each.painted_as_wanted:
+                continue
+            each.layer, each.values = layer, None
             if layer.values is not None:
                 each.values = canvas.on_plane(layer.values, layer.location)
             each.title.setText(layer.title)

@@ -214,7 +214,7 @@ class Table(QTableWidget):
     def share_width(self) -> None:
         """Give all columns the same width, whatever they hold."""
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        self.setStyleSheet("QHeaderView::section { padding: 3px 0 3px 3px; }")
+        self.horizontalHeader().setObjectName("compact")
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)

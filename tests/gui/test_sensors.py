@@ -6,6 +6,7 @@ import pytest
 from driver import at, line
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
+from scipy.spatial.distance import pdist
 from sensing.scans import make
 
 from modescope.core import SensorStudy, load_model, open_dataset, write_dataset
@@ -274,3 +275,15 @@ def test_the_readout_and_the_uncertainty_follow_the_frame(user, panel):
     assert f"{truth:.6g}" in user.window.status.remark.full_text
     expected = panel.estimating.outcome.estimate.std("heat", 3)
     np.testing.assert_array_equal(panel.maps.maps[2].values, expected)
+
+
+def test_placement_keeps_each_kind_of_sensor_and_keeps_them_apart(user, panel):
+    user.click(panel.training.palette_of_sensors.chips[2])
+    user.click_tab("Place")
+    user.settle()
+    before = positions(panel)
+    user.click(panel.placement.search)
+    user.settle()
+    kinds = [(sensor.field, sensor.component) for sensor in panel.sensors.sensors]
+    assert kinds == [("heat", None)] * 3 + [("flow", 1)] and (positions(panel) != before).any()
+    assert pdist(positions(panel)).min() >= float(panel.placement.spacing.text()) > 0

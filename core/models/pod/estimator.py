@@ -191,7 +191,9 @@ class POD:
     def inverse_transform(self, coefficients: ArrayLike) -> Array:
         """Snapshots (..., N) from their first k coefficients (..., k)."""
         given = np.asarray(coefficients, self.modes_.dtype)
-        return np.asarray(given @ self.modes_[: given.shape[-1]] + self.mean_)
+        snapshots: Array = given @ self.modes_[: given.shape[-1]]
+        snapshots += self.mean_
+        return snapshots
 
     def discarded_energy(self) -> Array:
         """(rank,) the share of `energy_` that ranks 1, 2, ... leave out."""

@@ -46,8 +46,8 @@ def _message(estimate: "Estimate", kind: str, sensor: int | None, rows: Array) -
     when += f" ({len(times)} of {len(rows)} rows)"
     if kind == "late":
         return (
-            f"The readings lie past the end of the training window, or before its start, {when}. "
-            "The estimate there stays at the nearest state known from training."
+            f"The readings {when} lie past the end of the shortest training run, or before the "
+            "latest start. The estimate there stays at the nearest state known from training."
         )
     if kind == "beyond":
         names = " or ".join(model.space.parameter_names) or "what sets the runs apart"

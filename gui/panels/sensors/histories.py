@@ -10,6 +10,7 @@ from modescope.gui.parts.widgets import Table, holder, row
 from modescope.gui.state.sensing.estimating import Estimating
 
 _MOST_PARAMETERS, _MOST_SUMMARIES = 2, 2
+_STEADY_HEIGHT, _ANY_HEIGHT = 150, 100_000
 
 
 class Histories(QTabWidget):
@@ -40,6 +41,7 @@ class Histories(QTabWidget):
         for tab in range(self.count()):
             if self.isTabVisible(tab) != (wanted := steady == (self.widget(tab) is self.steady)):
                 self.setTabVisible(tab, wanted)
+        self.setMaximumHeight(_STEADY_HEIGHT if steady else _ANY_HEIGHT)
         if steady:
             rows = sensing.key_figures(outcome, estimating.summaries or []) if outcome else []
             self.steady.fill(["Estimate, with its 90% interval", "Truth"], rows)

@@ -16,7 +16,7 @@ class Chip(QPushButton):
     def __init__(self, maps: FieldMaps, layout: Layout, field: str, component: int | None) -> None:
         super().__init__("+ " + maps.state.quantity_name(component, field).replace("&", "&&"))
         self._maps, self._layout, self._kind = maps, layout, (field, component)
-        self.setMinimumWidth(40)
+        self.setMinimumWidth(min(110, self.fontMetrics().horizontalAdvance(self.text()) + 14))
         self.setCursor(Qt.CursorShape.OpenHandCursor)
         self.setToolTip("Drag onto a map to add a sensor")
         self.clicked.connect(self._add_mid_view)

@@ -35,7 +35,7 @@ _MODELS = {
     "shred": "SHRED only",
     "ensemble": "Ensemble mean",
 }
-_SIDE_WIDTH = 320
+_SIDE_WIDTH = 335
 
 
 class SensorsPanel(Panel):

@@ -15,6 +15,7 @@ from PySide6.QtWidgets import (
 from modescope.core.errors import ModescopeError
 from modescope.core.figures.charts import with_units
 from modescope.core.figures.sensing import count_chart
+from modescope.core.models.sensing.sensor import MAX_SENSORS
 from modescope.core.numbers import parse_number
 from modescope.gui.parts.comparison import percent
 from modescope.gui.parts.field_maps import FieldMaps
@@ -65,7 +66,7 @@ class PlacementPage(QWidget):
         self.spacing.setMaximumWidth(70)
         self.hint = QCheckBox("While dragging, map where it helps")
         self.hint.setChecked(placing.show_help)
-        self.count = QSpinBox(minimum=1, maximum=30, value=3, suffix=" sensors")
+        self.count = QSpinBox(minimum=1, maximum=MAX_SENSORS, value=3, suffix=" sensors")
         self.search = button("Find the best", lambda: placing.place(self.count.value()))
         self.trace = button("How many?", placing.trace_curve)
         self.result, self.curve = Label(role="note", wrap=True), LinePlot(state)
@@ -89,6 +90,7 @@ class PlacementPage(QWidget):
             pen.hide()
         self._outlines: list[QGraphicsRectItem] = []
         self._drawn: object = None
+        self._counted = 0
         self.walls.clicked.connect(lambda checked: placing.set_region(walls_only=checked))
         self.hint.clicked.connect(lambda checked: setattr(placing, "show_help", checked))
         self.spacing.editingFinished.connect(self._take_spacing)
@@ -97,6 +99,9 @@ class PlacementPage(QWidget):
         placing, layout = self._placing, self._placing.layout
         for pen in self._pens:
             pen.setVisible(self.draw_zone.isChecked())
+        if self._counted != len(layout.placed):
+            self._counted = len(layout.placed)
+            self.count.setValue(self._counted)
         self.walls.setChecked(placing.walls_only)
         if not self.spacing.hasFocus():
             self.spacing.setText(f"{placing.spacing:g}")

@@ -1,8 +1,10 @@
 """The sensors as a table to type in."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import QAbstractItemView, QTableWidgetItem
 
@@ -26,7 +28,12 @@ class SensorTable(Table):
     def __init__(self, layout: Layout) -> None:
         super().__init__()
         self._layout = layout
+        self.horizontalHeader().setObjectName("compact")
         self._axes = layout.state.dataset.mesh.axis_names
+        # A thousandth of the mesh's size, or finer, is as much as a mouse can mean.
+        self._decimals = 3 - math.floor(
+            math.log10(np.ptp(layout.state.dataset.mesh.bounds, axis=0).max())
+        )
         self._names = ["On", *self._axes, "Noise", "Pin", "Bias", "Lag"]
         self._shown: tuple[Placed, ...] | None = None
         triggers = QAbstractItemView.EditTrigger
@@ -53,7 +60,7 @@ class SensorTable(Table):
         rows = [
             [
                 name,
-                *(f"{value:.4g}" for value in sensor.position),
+                *(f"{round(value, self._decimals):g}" for value in sensor.position),
                 "auto" if sensor.noise is None else f"{sensor.noise:g}",
                 "",
                 f"{sensor.bias:g}",
@@ -77,7 +84,7 @@ class SensorTable(Table):
                 if header := self.horizontalHeaderItem(place):
                     header.setToolTip(_TIPS.get(heading, ""))
                 if heading in self._axes:
-                    self.setColumnWidth(place, self.fontMetrics().horizontalAdvance("0.000000 "))
+                    self.setColumnWidth(place, self.fontMetrics().horizontalAdvance("-0.00000  "))
 
     def _select(self) -> None:
         self._layout.select(next(iter(self.selected_rows()), None))

@@ -1,11 +1,14 @@
 """Where sensors may go, where they do best, and where the one being dragged would help."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from modescope.core.errors import ModescopeError
-from modescope.core.figures.charts import Layer
+from modescope.core.figures.charts import Layer, round_up
 from modescope.core.figures.sensing import help_layer
 from modescope.core.models.sensing.placement import Placement, Placer
 from modescope.core.models.sensing.region import Region
@@ -16,6 +19,8 @@ from modescope.gui.state.sensing.layout import Layout, Placed
 from modescope.gui.state.state import Feature, State
 
 Box = tuple[tuple[float, ...], tuple[float, ...]]
+_Keyed = tuple[object, Placer]
+"""A placer, after the settings that it was made for."""
 
 
 class Placing(Feature):
@@ -27,13 +32,15 @@ class Placing(Feature):
         self.zones: tuple[Box, ...] = tuple(
             (tuple(a), tuple(b)) for a, b in stored.get("zones", ())
         )
+        # Without a spacing, the best sensors often huddle together to average out their noise.
+        length = float(np.ptp(state.dataset.mesh.bounds, axis=0).max())
         self.walls_only: bool = stored.get("walls_only", False)
-        self.spacing: float = stored.get("spacing", 0.0)
+        self.spacing: float = stored.get("spacing", round_up(0.02 * length))
         self.show_help: bool = stored.get("show_help", True)
         self.help: Layer | None = None
         """Where the sensor being dragged would help."""
         self._results: dict[str, tuple[object, Any]] = {}
-        self._placer: tuple[object, Placer] | None = None
+        self._placer: _Keyed | None = None
         self._dragged: int | None = None
         self._warmed: object = None
         self.layout.changed.connect(self._warm_up)
@@ -73,8 +80,25 @@ class Placing(Feature):
         self.state.edit("change of the allowed region", apply, before, changes)
 
     def place(self, count: int) -> None:
-        """Move the sensors that are not pinned to the best positions, `count` in all."""
+        """Move the sensors that are not pinned to the best positions for their kinds.
+
+        To make `count` in all, the last of them is repeated, or the last ones are dropped.
+        """
         before, pinned = self.layout.placed, self._pinned()
+        free = [each.sensor for each in before if not each.pinned] or [before[-1].sensor]
+        missing = max(0, count - len(pinned))
+        kinds = Counter(map(self._kind, (free + free[-1:] * missing)[:missing] or free[:1]))
+        placers = {kind: self._placer_for(kind) for kind in kinds}
+
+        def search(progress: Report) -> tuple[_Keyed, Placement]:
+            sensors = list(pinned)
+            for order, (kind, many) in enumerate(kinds.items()):
+                report = stage(progress, order / len(kinds), (order + 1) / len(kinds))
+                placer = placers[kind](stage(report, 0, 0.3))
+                total = min(count, len(sensors) + many)
+                found = placer[1].place(total, sensors, stage(report, 0.3, 1))
+                sensors = list(found.sensors)
+            return placer, found
 
         def move(found: Placement) -> None:
             if self.layout.placed != before:
@@ -85,18 +109,16 @@ class Placing(Feature):
             kept = tuple(each for each in before if each.pinned)
             self.layout.change("placement", kept + tuple(map(Placed, found.sensors[len(kept) :])))
 
-        self._search(
-            "found", "Placing sensors", lambda p, r: p.place(count, pinned, progress=r), move
-        )
+        self._search("found", "Placing sensors", search, move)
 
     def trace_curve(self) -> None:
-        pinned = self._pinned()
-        most = max(8, len(pinned) + 3)
-        self._search(
-            "curve",
-            "Adding sensors one by one",
-            lambda p, r: p.error_curve(most, pinned, progress=r),
-        )
+        pinned, get_placer = self._pinned(), self._placer_for(self._like())
+
+        def search(progress: Report) -> tuple[_Keyed, list[Placement]]:
+            placer, most = get_placer(stage(progress, 0, 0.3)), max(8, len(pinned) + 3)
+            return placer, placer[1].error_curve(most, pinned, stage(progress, 0.3, 1))
+
+        self._search("curve", "Adding sensors one by one", search)
 
     def start_help(self, index: int) -> None:
         self._dragged = index
@@ -123,14 +145,14 @@ class Placing(Feature):
         others = [each.sensor for i, each in enumerate(placed) if i != index and each.on]
         get_placer = self._placer_for(sensor)
 
-        def work(progress: Report) -> tuple[tuple[object, Placer], Layer] | None:
+        def work(progress: Report) -> tuple[_Keyed, Layer] | None:
             try:
                 placer = get_placer(progress)
                 return placer, help_layer(placer[1], others)
             except ModescopeError:
                 return None  # The map is a hint; where placement cannot work, Find says why.
 
-        def show(result: tuple[tuple[object, Placer], Layer] | None) -> None:
+        def show(result: tuple[_Keyed, Layer] | None) -> None:
             if result is None:
                 return
             self._placer, layer = result
@@ -160,14 +182,14 @@ class Placing(Feature):
 
     @staticmethod
     def _kind(sensor: Sensor) -> Sensor:
-        return replace(sensor, position=(0, 0))
+        return replace(sensor, position=(0,) * len(sensor.position))
 
-    def _placer_for(self, like: Sensor) -> Callable[[Report], tuple[object, Placer]]:
+    def _placer_for(self, like: Sensor) -> Callable[[Report], _Keyed]:
         study, region, kept = self.layout.study, self.region, self._placer
         assert study is not None
         key = study, self._kind(like), self.zones, self.walls_only, self.spacing
 
-        def get(progress: Report) -> tuple[object, Placer]:
+        def get(progress: Report) -> _Keyed:
             if kept is not None and kept[0] == key:
                 return kept
             return key, Placer(study, like=like, region=region, progress=progress)
@@ -178,20 +200,14 @@ class Placing(Feature):
         self,
         key: str,
         label: str,
-        search: Callable[[Placer, Report], Any],
+        search: Callable[[Report], tuple[_Keyed, Any]],
         then: Callable[[Any], None] = lambda _: None,
     ) -> None:
-        if self.layout.study is None or not self.layout.placed:
-            return
-        get_placer, setting = self._placer_for(self._like()), self._setting()
+        setting = self._setting()
 
-        def work(progress: Report) -> tuple[tuple[object, Placer], Any]:
-            placer = get_placer(stage(progress, 0, 0.3))
-            return placer, search(placer[1], stage(progress, 0.3, 1))
-
-        def done(result: tuple[tuple[object, Placer], Any]) -> None:
+        def done(result: tuple[_Keyed, Any]) -> None:
             self._placer, self._results[key] = result[0], (setting, result[1])
             then(result[1])
             self.changed.emit()
 
-        self.state.jobs.submit(f"placement {key}", work, done, label=label)
+        self.state.jobs.submit(f"placement {key}", search, done, label=label)

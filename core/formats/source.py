@@ -14,7 +14,6 @@ from modescope.core.data.mesh import Mesh
 from modescope.core.data.run import FieldInfo, Run
 from modescope.core.errors import ModescopeError
 from modescope.core.files import PathLike
-from modescope.core.parallel import map_here
 
 MAX_CELLS = 50_000_000
 EXPORT_NOTE = "modescope-export.txt"
@@ -132,12 +131,6 @@ class SourceField:
     read: Callable[[Array], Array]
 
 
-def each(work: Callable[[int], None], numbers: Sequence[int], n_bytes: int) -> None:
-    """`work` for every number: on all cores if each has enough of `n_bytes` to repay that."""
-    threaded = len(numbers) > 1 and n_bytes > 500_000 * len(numbers)
-    list((map_here if threaded else map)(work, numbers))
-
-
 @dataclass(frozen=True, eq=False)
 class FrameByFrame:
     """A `SourceField.read` for formats that store each frame apart. It says where a fault lies."""
@@ -151,11 +144,8 @@ class FrameByFrame:
         first = self._checked(numbers[0])
         block = np.empty((len(numbers), *first.shape), first.dtype)
         block[0] = first
-
-        def place(row: int) -> None:
-            block[row] = self._checked(numbers[row])
-
-        each(place, range(1, len(numbers)), block.nbytes)
+        for row, number in enumerate(numbers[1:], 1):
+            block[row] = self._checked(number)
         return block
 
     def _checked(self, number: int) -> Array:

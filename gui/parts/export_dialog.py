@@ -35,7 +35,7 @@ class ExportDialog(TaskDialog):
         in_pascal = any(info.units == "Pa" and "factor" not in info.transform for info in fields)
         self.format = Choice((kind.label, key) for key, kind in FORMATS.items())
         self.format.select(solver)
-        self.remark = Label(wrap=True)
+        self.remark, self.mismatch = Label(wrap=True), Label(role="warning", wrap=True)
         self.template, self.output = PathEntry("The template"), OutputEntry()
         self.grid = PathEntry("The grid file", "NetCDF (*.nc);;All files (*)", "as in BOUT.inp")
         self.density = QLineEdit(placeholderText="kg/m³, if the solver's pressure is kinematic")
@@ -64,7 +64,8 @@ class ExportDialog(TaskDialog):
         buttons = row(None, self.progress, self.cancel, self.go)
         values = "".join(f", {name} = {value:.6g}" for name, value in run.parameters.items())
         heading = Label(run.name + when.rstrip() + values, "heading", wrap=True)
-        self.setLayout(column(heading, self._body, self.message, None, buttons, margin=12))
+        parts = heading, self._body, self.message, self.mismatch, None, buttons
+        self.setLayout(column(*parts, margin=12))
         self.resize(720, 360)
         self.format.chosen.connect(self._suit)
         self._suit()
@@ -90,6 +91,7 @@ class ExportDialog(TaskDialog):
         suffix = vtk_suffix(self._mesh) if key == "vtk" else kind.suffix
         self.output.propose(last_folder() / name, suffix)
         self.message.clear()
+        self.mismatch.clear()
 
     def _options(self) -> dict[str, Any]:
         if not FORMATS[self.format.value].needs_template:
@@ -128,14 +130,16 @@ class ExportDialog(TaskDialog):
         self.work("export", write, self._finish, shown=True)
 
     def _finish(self, result: tuple[Path, list[str]] | ModescopeError) -> None:
+        urgent = []
         if isinstance(result, ModescopeError):
             text = str(result).replace(", or use --overwrite", "")
         else:
-            text = "\n".join([f"Saved {result[0]}", *result[1]])
+            urgent = [note for note in result[1] if note.startswith(MISMATCH)]
+            text = "\n".join([f"Saved {result[0]}", *(n for n in result[1] if n not in urgent)])
             settings().setValue(f"templates/{self.format.value}", str(self.template.path or ""))
             self.state.told.emit(f"Saved {result[0]}")
             self.cancel.setText("Close")
         for option, label in _ROWS.items():
             text = text.replace(f"--{option}", f"“{label}”")
-        alarming = isinstance(result, ModescopeError) or MISMATCH in text
-        self.message.say(text, "warning" if alarming else "")
+        self.message.say(text, "warning" if isinstance(result, ModescopeError) else "")
+        self.mismatch.setText("\n".join(urgent))

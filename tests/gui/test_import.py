@@ -1,5 +1,6 @@
 import shutil
 import threading
+from dataclasses import replace
 from unittest.mock import patch
 
 import h5py
@@ -133,7 +134,7 @@ def test_cancel_leaves_nothing_and_the_source_opens_in_place(user, runs, tmp_pat
 def test_a_restart_is_exported_into_a_copy_of_the_template(user, cases, tmp_path):
     user.window.document.open(str(cases / "binary"))
     user.settle()
-    run = user.state.dataset.runs[0]
+    run = replace(user.state.dataset.runs[0], parameters={"Prt": 2})
     buttons = ExportButtons(user.state, lambda: (run, 2))
     user.window.statusBar().addWidget(buttons)
     user.pump(0.02)
@@ -150,6 +151,7 @@ def test_a_restart_is_exported_into_a_copy_of_the_template(user, cases, tmp_path
         user.click(dialog.go)
         user.settle()
         assert expected in dialog.message.text()
+        assert ("the template has 1" in dialog.mismatch.text()) == ("Written" in expected)
     written = open_dataset(tmp_path / "restart").runs[0]
     np.testing.assert_array_equal(written.frame("T", 0), run.frame("T", 2))
 

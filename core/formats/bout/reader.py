@@ -25,7 +25,6 @@ from modescope.core.formats.source import (
     Simulation,
     SourceField,
     check_size,
-    each,
     lazy_run,
     read_rows,
 )
@@ -150,21 +149,17 @@ def _mesh(
 def _read(ranks: Ranks, info: FieldInfo, planes_first: bool, numbers: Array) -> Array:
     """(frames, nz, nx, ny) with `planes_first`, else (frames, nx, ny, nz)."""
     (nx, ny, nz), transform = ranks.shape, Transform.parse(info.transform)
-    with ranks.open(0) as file:
-        stored_as = file[info.source_name].dtype
-    precision = np.result_type(stored_as, np.float32 if transform.factor == 1 else float)
-    values = np.empty((len(numbers), *((nz, nx, ny) if planes_first else (nx, ny, nz))), precision)
-    target = np.moveaxis(values, 1, 3) if planes_first else values
-
-    def place(rank: int) -> None:
+    shape = (len(numbers), *((nz, nx, ny) if planes_first else (nx, ny, nz)))
+    for rank in range(len(ranks.paths)):
         whole, local = ranks.own(rank)
         with ranks.open(rank) as file:
             stored = file[info.source_name]
             block = read_rows(stored, numbers) if ranks.timed else stored[()][None]
-        block = block.reshape(*block.shape[:3], -1)[:, *local, :nz]
-        target[:, *whole] = block
-
-    each(place, range(len(ranks.paths)), values.nbytes)
+        if not rank:
+            least = np.float32 if transform.factor == 1 else float
+            values = np.empty(shape, np.result_type(block.dtype, least))
+            target = np.moveaxis(values, 1, 3) if planes_first else values
+        target[:, *whole] = block.reshape(*block.shape[:3], -1)[:, *local, :nz]
     if not values.max() < 9e36:
         values[unwritten(values)] = np.nan
     if transform.log:

@@ -68,7 +68,7 @@ def is_kinematic_pressure(name: str, units: str) -> bool:
 
 def internal_field(source: Path | FoamFile, n_cells: int, to_end: bool = True) -> Array:
     """(cells,) or (cells, width): a field's values. `to_end` checks the whole file."""
-    file = FoamFile(source) if isinstance(source, Path) else source
+    file = FoamFile(source, mapped=True) if isinstance(source, Path) else source
     numbers = None if to_end else file.leading_list("internalField")
     if numbers is None:
         entries = file.root.children

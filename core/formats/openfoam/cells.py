@@ -11,7 +11,7 @@ from modescope.core.arrays import Array
 from modescope.core.parallel import map_here
 
 VTK_CONVEX_POINT_SET = 41
-_BLOCK = 8192
+_BLOCK = 32_768
 # VTK type: triangles, quads, and the corners that make a hexahedron of it by repeating some.
 _SHAPES = {
     12: (0, 6, [0, 1, 2, 3, 4, 5, 6, 7]),
@@ -58,14 +58,14 @@ def volume_cells(faces: Faces, n_cells: int) -> tuple[Array, Array, Array, Array
     sides = np.empty(count + len(faces.neighbour), np.int64)
 
     def label(start: int) -> None:
-        stop = min(start + 8 * _BLOCK, count)
+        stop = min(start + 4 * _BLOCK, count)
         shapes = (np.diff(faces.starts[start : stop + 1]) - 3).clip(0, 2).astype(np.int64)
         codes = shapes << 32 | np.arange(2 * start, 2 * stop, 2)
         sides[start:stop] = faces.owner[start:stop].astype(np.int64) << 34 | codes
         beyond = faces.neighbour[start:stop].astype(np.int64)
         sides[count + start :][: len(beyond)] = beyond << 34 | codes[: len(beyond)] | 1
 
-    list(map_here(label, range(0, count, 8 * _BLOCK)))
+    list(map_here(label, range(0, count, 4 * _BLOCK)))
     sides.sort()
     blocks = [range(start, min(start + _BLOCK, n_cells)) for start in range(0, n_cells, _BLOCK)]
     corners, counts, types, volumes = zip(*map_here(_block, blocks, faces, sides), strict=True)

@@ -5,6 +5,7 @@ for byte. Nothing is evaluated: `#calc` and `#codeStream` stay text.
 """
 
 import gzip
+import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -30,6 +31,7 @@ _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?%bFoamFile\s*\{([^}]*)\}" % _BLANK, re.
 _HEADER_ENTRY = re.compile(r'([\w.]+)\s+("[^"]*"|[^;]*);')
 _LIST_OF_LISTS_END = re.compile(rb"\)\s*\)")
 _MAX_NESTING = 20
+_MAP_FROM_BYTES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -62,21 +64,26 @@ def locate(path: Path) -> Path | None:
     return next((p for p in (path, path.with_name(path.name + ".gz")) if p.is_file()), None)
 
 
+def _contents(path: Path, limit: int, mapped: bool) -> bytes | mmap:
+    with path.open("rb") as stream:
+        if path.suffix == ".gz":
+            return gzip.decompress(stream.read()) if limit < 0 else gzip.open(stream).read(limit)
+        if mapped and os.fstat(stream.fileno()).st_size > _MAP_FROM_BYTES:
+            return mmap(stream.fileno(), 0, access=ACCESS_READ)
+        return stream.read(limit)
+
+
 class FoamFile:
     """One file. `limit` reads only that many bytes, which is enough for the header.
 
-    `mapped` spares the copy into memory, for a large file that no running solver rewrites.
+    `mapped` spares the copy into memory, for a file that is only read, and not kept open.
     """
 
     def __init__(self, path: Path, limit: int = -1, depth: int = 0, mapped: bool = False) -> None:
         self.path = locate(path) or path
         self._depth = depth
         try:
-            with (gzip.open if self.path.suffix == ".gz" else open)(self.path, "rb") as stream:
-                mapped = mapped and self.path.suffix != ".gz" and self.path.stat().st_size > 0
-                self.data: Any = (
-                    mmap(stream.fileno(), 0, access=ACCESS_READ) if mapped else stream.read(limit)
-                )
+            self.data: Any = _contents(self.path, limit, mapped)
         except FileNotFoundError:
             raise ModescopeError(f"{path} is missing. Copy or write it again.") from None
         except (OSError, EOFError, zlib.error) as error:

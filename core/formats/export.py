@@ -97,7 +97,9 @@ def export_state(
     check_density(density)
     target = check_output(path, overwrite, [run.path] if run.path else [])
     if kind.needs_template != (template is not None):
-        remedy = f"Give --template: {kind.template}." if kind.template else "Leave out --template."
+        remedy = (
+            f"Give --template: {kind.template}." if kind.template else "Give a solver's --format."
+        )
         raise ModescopeError(
             f"{format} {'needs a' if kind.template else 'takes no'} template. {remedy}"
         )

@@ -15,7 +15,7 @@ from modescope.core.formats.source import input_name
 from modescope.core.formats.transform import Transform
 from modescope.core.progress import Report, ignore
 
-MISMATCH = "Correct the copy before you run it"
+MISMATCH = "Check the copy before you run it"
 """Begins the note that says that a template is set up for other parameters than the state."""
 
 

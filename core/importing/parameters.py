@@ -129,6 +129,10 @@ def _in_proportion(one: Mapping[str, float], other: Mapping[str, float]) -> bool
     return bool(np.allclose(first * (second @ second), second * (first @ second), 1e-6, 0))
 
 
+def _is_numeric(text: str) -> bool:
+    return bool(re.match(r"[-+−.,]?\d", text))
+
+
 def from_table(path: PathLike, runs: Mapping[str, Path]) -> tuple[Columns, dict[str, str]]:
     """Parameters and splits from a table with a header, and a column that names the runs."""
     from modescope.core.tables import read_table
@@ -160,13 +164,13 @@ def from_table(path: PathLike, runs: Mapping[str, Path]) -> tuple[Columns, dict[
     for column, heading in enumerate(table.header):
         name = re.sub(r"\s*[\[(].*[\])]$", "", heading)
         texts = table.texts(column)
+        if name in columns:
+            raise ModescopeError(f"{path} has two columns named {name}. Keep one.")
         if name.lower() == "split":
             splits = {
                 run: text.lower() for run, text in zip(listed, texts, strict=True) if run and text
             }
-        elif column != key and sum(
-            bool(re.match(r"[-+−.,]?\d", text)) for text in texts
-        ) * 2 >= len(texts):
+        elif column != key and 2 * sum(map(_is_numeric, texts)) >= max(1, sum(map(bool, texts))):
             columns[name] = {}
             for row, (run, value) in enumerate(zip(listed, table.numbers(column), strict=True)):
                 if run and np.isnan(value):

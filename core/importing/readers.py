@@ -13,7 +13,7 @@ from modescope.core.formats.gbs.reader import read_results
 from modescope.core.formats.openfoam.reader import read_case
 from modescope.core.formats.source import ImportOptions, Simulation, narrow
 from modescope.core.formats.vtk_series import read_series
-from modescope.core.importing.discover import KINDS, Source
+from modescope.core.importing.sources import KINDS, Source
 
 
 def read_source(source: Source, options: ImportOptions) -> Iterator[Simulation]:

@@ -1,6 +1,7 @@
 """What a user's files hold, and the dataset that they make."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,9 +18,10 @@ from modescope.core.formats.arrays.roles import Role
 from modescope.core.formats.equilibrium import with_geqdsk
 from modescope.core.formats.source import ImportOptions, Simulation
 from modescope.core.importing import parameters
-from modescope.core.importing.discover import KINDS, Source, discover, find_equilibrium, never_run
+from modescope.core.importing.discover import discover, find_equilibrium, never_run
 from modescope.core.importing.parameters import Columns
 from modescope.core.importing.readers import array_roles, read_source
+from modescope.core.importing.sources import KINDS, Source
 from modescope.core.progress import Progress, Report, ignore, stage
 
 
@@ -29,7 +31,8 @@ class Survey:
 
     runs: those that opened. problems: why each other one did not. offers: the fields to choose
     from. candidates: every number that could be a parameter, and `chosen` those that are by
-    default. roles: for plain arrays, what each array is taken to be. idle: cases that never ran.
+    default. roles: for plain arrays, what each array is taken to be. left_out: the
+    folders passed over, and why.
     """
 
     kind: str
@@ -41,7 +44,7 @@ class Survey:
     chosen: list[str]
     roles: dict[str, Role]
     equilibrium: Path | None
-    idle: list[str]
+    left_out: dict[str, str]
 
     def summary(self) -> str:
         """One line on the format, the runs and the mesh."""
@@ -94,9 +97,7 @@ class Survey:
             runs.append(replace(run, parameters=values, notes=(*run.notes, *note)))
         if self.mesh is None or not runs:
             raise ModescopeError("Every run is left out. Keep one at least.")
-        general = [f"beside it, {', '.join(self.idle)} never ran, and is left out."] * bool(
-            self.idle
-        )
+        general = [f"beside it, {n} {why}, and is left out." for n, why in self.left_out.items()]
         if not table and len(runs) > 1:
             general.append("no parameters were found in names or inputs; a table can give them.")
         runs[0] = replace(runs[0], notes=(*runs[0].notes, *general))
@@ -109,7 +110,8 @@ def survey(
     """Find and open the runs in `sources`. One mesh stays in memory, however many there are."""
     options = options or ImportOptions()
     paths = [Path(os.path.abspath(Path(source).expanduser())) for source in sources]
-    found = discover(paths, stage(progress, 0, 0.05))
+    denied: list[OSError] = []
+    found = discover(paths, stage(progress, 0, 0.05), denied.append)
     idle = never_run(found)
     found = [source for source in found if source not in idle]
     kind, labels = found[0].kind, _labels(found)
@@ -132,13 +134,20 @@ def survey(
                     run = replace(run, name=name)
                 elif len(found) > 1 and source.files != (run.path,):
                     run = replace(run, name=f"{name}_{run.name}")
-                runs.append(_alike(run, simulation.mesh, first, runs))
+                runs.append(_on_one_mesh(run, simulation.mesh, first.mesh, runs))
                 inputs[run.name] = simulation.inputs
                 texts[run.name] = label if run.name == name else ""
                 offers = {**simulation.offers, **offers}
         except ModescopeError as error:
             problems[name] = str(error)
-    names, left_out = [run.name for run in runs], [source.path.name for source in idle]
+        except OSError as error:
+            problems[name] = f"{error.filename or source.path}: {error.strerror}. Check that path."
+    problems |= _with_other_fields(runs)
+    runs = [run for run in runs if run.name not in problems]
+    inputs, texts = {r.name: inputs[r.name] for r in runs}, {r.name: texts[r.name] for r in runs}
+    names = [run.name for run in runs]
+    left_out = {source.path.name: "never ran" for source in idle}
+    left_out |= {Path(error.filename).name: "cannot be read" for error in denied}
     if unknown := set(options.skip) - {*names, *problems, *left_out}:
         raise ModescopeError(f"There is no run {min(unknown)!r}. Choose from {', '.join(names)}.")
     stated = parameters.by_column({run.name: run.parameters for run in runs})
@@ -177,11 +186,11 @@ def _labels(sources: Sequence[Source]) -> list[str]:
     return ["/".join(part) for part in parts]
 
 
-def _alike(run: Run, mesh: Mesh, first: Simulation, earlier: Sequence[Run]) -> Run:
-    """`run`, if it has the mesh and the fields of the first."""
+def _on_one_mesh(run: Run, mesh: Mesh, usual: Mesh, earlier: Sequence[Run]) -> Run:
+    """`run`, if it has the mesh of the first."""
     if not earlier:
         return run
-    where, other, usual = f"{run.path}: run {run.name}", earlier[0].name, first.mesh
+    where, other = f"{run.path}: run {run.name}", earlier[0].name
     if mesh is not usual:
         planes = [0 if m.phi is None else len(m.phi) for m in (mesh, usual)]
         if mesh.n_cells != usual.n_cells or planes[0] != planes[1]:
@@ -201,12 +210,6 @@ def _alike(run: Run, mesh: Mesh, first: Simulation, earlier: Sequence[Run]) -> R
                 f"{where} has its cells in other places, or in another order, than {other}. "
                 "All runs must share one mesh."
             )
-    if differing := sorted(set(run.fields) ^ set(first.run.fields)):
-        lacking, having = (other, run.name) if differing[0] in run.fields else (run.name, other)
-        raise ModescopeError(
-            f"{run.path}: run {lacking} lacks the field {differing[0]}, which {having} has. "
-            "Choose fields that all runs have, with --field."
-        )
     if (
         mesh.psi_n is not None
         and usual.psi_n is not None
@@ -216,6 +219,26 @@ def _alike(run: Run, mesh: Mesh, first: Simulation, earlier: Sequence[Run]) -> R
             run, notes=(*run.notes, f"its flux function differs; that of {other} is used.")
         )
     return run
+
+
+def _with_other_fields(runs: Sequence[Run]) -> dict[str, str]:
+    """What is wrong with each run whose fields are not those of most."""
+    counts = Counter(frozenset(run.fields) for run in runs)
+    usual = max(counts, key=lambda fields: (counts[fields], len(fields)), default=frozenset[str]())
+    problems = {}
+    for run in runs:
+        if differing := usual.symmetric_difference(run.fields):
+            name = min(differing)
+            fault = (
+                "lacks the field {}, which others have"
+                if name in usual
+                else "has the extra field {}"
+            )
+            problems[run.name] = (
+                f"{run.path}: run {run.name} {fault.format(name)}. "
+                "Choose fields that all runs have, with --field."
+            )
+    return problems
 
 
 def _with_split(run: Run, splits: Mapping[str, str], table: PathLike) -> Run:

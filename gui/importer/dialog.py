@@ -171,7 +171,7 @@ class ImportDialog(TaskDialog):
     def _assemble(self, found: Survey) -> None:
         try:
             options = self._options()
-            self.dataset = replace(found, idle=[]).dataset(options)  # the table has those
+            self.dataset = replace(found, left_out={}).dataset(options)  # the table has those
         except ModescopeError as error:
             doubtful = any(role.doubt for role in found.roles.values())
             text = "Confirm or correct the axes." if doubtful else str(error)
@@ -188,7 +188,7 @@ class ImportDialog(TaskDialog):
             self.message.say(" ".join([text, *news[:2]]), "warning" if news else "note")
 
     def _warn(self, text: str) -> None:
-        self.message.say(text[:600], "warning")
+        self.message.say(text.replace(", with --field", "")[:600], "warning")
 
     def _preview(self) -> None:
         found, reading, sources = self.found, self._surveyed, self._sources

@@ -17,8 +17,8 @@ from PySide6.QtWidgets import (
 
 from modescope.core.errors import ModescopeError
 from modescope.core.formats.source import ImportOptions
-from modescope.core.importing.discover import natural_order
 from modescope.core.importing.parameters import varies
+from modescope.core.importing.sources import natural_order
 from modescope.core.importing.survey import Survey
 from modescope.core.numbers import parse_number
 from modescope.gui.parts.saving import ask_to_open
@@ -30,7 +30,11 @@ _MOST_LISTED = 300
 
 def _briefly(problem: str) -> str:
     """Without the path that messages begin with: the row says which run it is."""
-    return re.sub(r"^(/|[A-Za-z]:\\)[^:]*: ", "", problem)
+    return re.sub(r"^(/|[A-Za-z]:\\)[^:]*: ", "", problem).replace(", with --field", "")
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 class RunsTable(QWidget):
@@ -80,18 +84,18 @@ class RunsTable(QWidget):
             ImportOptions(parameter_names=self.names, parameters=self.typed)
         )
         runs = {run.name: run for run in found.runs}
-        self._runs = sorted({*runs, *found.problems, *found.idle}, key=natural_order)
+        self._runs = sorted({*runs, *found.problems, *found.left_out}, key=natural_order)
         self._columns = list(values)
         rows = []
         for name in self._runs:
             cells = [f"{column[name]:.8g}" if name in column else "" for column in values.values()]
             if run := runs.get(name):
                 span = f"{run.times[0]:g}" + f" to {run.times[-1]:g}" * (len(run.times) > 1)
-                remarks = " ".join(note[0].upper() + note[1:] for note in run.notes)
+                remarks = " ".join(map(_sentence, run.notes))
                 rows.append([name, *cells, str(len(run.times)), span, remarks])
             else:
-                problem = _briefly(found.problems.get(name, "It never ran, and is left out."))
-                rows.append([name, *cells, "", "", problem or "Left out"])
+                problem = found.problems.get(name) or found.left_out.get(name, "left out")
+                rows.append([name, *cells, "", "", _sentence(_briefly(problem))])
         self.table.fill(["Run", *self._columns, "Frames", "Times", "Remarks"], rows)
         with QSignalBlocker(self.table):
             for at, name in enumerate(self._runs):
@@ -99,7 +103,7 @@ class RunsTable(QWidget):
                     at,
                     name,
                     bool(found.problems.get(name)),
-                    name not in runs and name in found.idle,
+                    name not in runs and name in found.left_out,
                 )
         for number in range(self.table.columnCount() - 1):
             self.table.resizeColumnToContents(number)

@@ -1,7 +1,9 @@
 import json
+import os
 import pickle
 import shutil
 import tracemalloc
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -193,3 +195,41 @@ def test_a_table_matches_names_however_their_accents_are_stored(cases, tmp_path)
     shutil.copytree(cases / "binary", case := tmp_path / "coude\N{COMBINING ACUTE ACCENT}")
     (table := tmp_path / "runs.csv").write_text("run,Re\ncoudé,5\nother,6\n", encoding="utf-8")
     assert open_dataset(case, table=table).runs[0].parameters == {"Re": 5}
+
+
+def test_the_run_that_lacks_a_field_is_the_one_to_skip(scan):
+    for path in scan.glob("B0_0.06/*/T"):
+        path.unlink()
+    with pytest.raises(ModescopeError, match=r"B0_0.06 lacks the field T.*--skip B0_0.06 "):
+        open_dataset(scan)
+    assert list(open_dataset(scan, skip=["B0_0.06"]).fields) == ["T", "U", "p_rgh"]
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"), [("Ha [-],Ha", "two columns named Ha"), ("Ha,Re", "column Re is empty")]
+)
+def test_no_column_of_a_table_is_dropped_in_silence(scan, tmp_path, header, cause):
+    (table := tmp_path / "t.csv").write_text(f"run,{header}\nB0_0.06,1,5\nB0_0.1,2,\nB0_0.3,3,\n")
+    with pytest.raises(ModescopeError, match=cause):
+        open_dataset(scan, table=table)
+
+
+@pytest.mark.parametrize("part", ["processor0", "0", "0/U", "system/controlDict", "case.foam"])
+def test_a_part_of_a_case_opens_the_case(scan, tmp_path, part):
+    (scan / "B0_0.3/case.foam").touch()
+    dataset = open_dataset(scan / "B0_0.3" / part)
+    assert dataset.mesh.n_cells == 870 and dataset.runs[0].name == "B0_0.3"
+    with pytest.raises(ModescopeError, match="not an OpenFOAM case"):
+        export_state(tmp_path / "a", dataset.mesh, dataset.runs[0], "openfoam", template=scan)
+
+
+def test_folders_that_cannot_be_read_are_named(scan, monkeypatch):
+    def scandir(path, allowed=os.scandir):
+        if Path(path) in (scan / "B0_0.1", scan / "B0_0.06/0.5"):
+            raise PermissionError(13, "Permission denied", str(path))
+        return allowed(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    with pytest.raises(ModescopeError, match="0.5: Permission denied.*--skip B0_0.06"):
+        open_dataset(scan)
+    assert "B0_0.1 cannot be read" in open_dataset(scan, skip=["B0_0.06"]).notes[0]

@@ -173,7 +173,7 @@ def test_a_run_with_nan_is_left_out_from_the_banner(user, scan, tmp_path):
 def test_import_takes_what_was_typed_just_before(user, runs):
     shutil.copytree(runs / "B0_0.06", runs / "base", ignore=shutil.ignore_patterns("0.*"))
     dialog = drop(user, runs)
-    assert "never ran" in dialog.runs.table.item(3, 4).text()
+    assert "Never ran" in dialog.runs.table.item(3, 4).text()
     assert not dialog.runs.table.item(0, 4).text() and "never" not in dialog.message.text()
     user.click(dialog.settings.density)
     QTest.keyClicks(dialog.settings.density, "9806")

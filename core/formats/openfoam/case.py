@@ -21,6 +21,12 @@ _CLASSES = {f"vol{kind[0].upper()}{kind[1:]}Field": width for kind, width in WID
 _NOT_FIELDS = re.compile(r".*(_0|\.orig|\.bak|\.old|~)|\..*")
 
 
+def is_case(folder: Path) -> bool:
+    """A rank's folder has a mesh too, but is only a part of its case."""
+    meshed = (folder / "constant/polyMesh").is_dir() and not folder.match("processor*[0-9]")
+    return meshed or (folder / "system/controlDict").exists()
+
+
 def time_names(folder: Path) -> list[str]:
     """The time folders of a case or of one rank, earliest first."""
     names = [entry.name for entry in os.scandir(folder) if entry.is_dir()]

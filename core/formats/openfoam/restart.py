@@ -16,6 +16,7 @@ from modescope.core.formats.openfoam.case import (
     Case,
     describe,
     field_names,
+    is_case,
 )
 from modescope.core.formats.openfoam.editing import fill_field, start_at
 from modescope.core.formats.openfoam.reader import DERIVED
@@ -29,6 +30,11 @@ _STALE = re.compile(r"(.*_0|phi|phi\..*|alphaPhi.*|rhoPhi|meshPhi|Uf|uniform)(\.
 
 def write_restart(state: State, request: Request) -> None:
     """Write the template's set-up and one time folder, which holds `state`."""
+    if not is_case(request.template):
+        raise ModescopeError(
+            f"{request.template} is not an OpenFOAM case. Give the folder of one, which holds "
+            "system and constant."
+        )
     case = Case(request.template)
     if (start := case.start_folder) is None:
         raise ModescopeError(

@@ -250,7 +250,8 @@ class Mesh:
 
     def _over_corners(self, operation: np.ufunc, point_values: Array) -> Array:
         if self.cells.ndim == 2:  # Whole columns at a time are several times faster.
-            return reduce(operation, (point_values.take(corner, 0) for corner in self.cells.T))
+            columns = (point_values.take(corner, 0) for corner in self.cells.T)
+            return np.asarray(reduce(operation, columns))
         return np.asarray(operation.reduceat(point_values[self.connectivity], self.starts[:-1]))
 
     def _share_out(self, cell_values: Array) -> Array:

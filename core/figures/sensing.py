@@ -120,11 +120,16 @@ def key_figures(
         for name, found in outcome.parameters.items()
     ] + [
         [
-            _summary_text(summary, 0),
+            f"{summary.label} = {_summary_text(summary, 0)}",
             "–" if truth is None else f"{truth[0]:.5g} {typeset(summary.units)}",
         ]
         for summary, truth in summaries
     ]
+
+
+def _title(name: str, figures: str) -> str:
+    """A narrow chart has no room for a long name, which its axis gives anyway."""
+    return f"{name} = {figures}" if len(name + figures) <= 28 else figures
 
 
 def _parameter_text(found: Interval) -> str:
@@ -136,7 +141,7 @@ def _summary_text(summary: Summary, row: int) -> str:
     # The value gets as many digits as its margin bears out.
     digits = np.log10(abs(value) / margin) + 2 if value and margin else 5
     shown = float(f"{value:.{int(np.clip(digits, 2, 7))}g}")
-    return f"{summary.label} = {shown:.7g} ± {float(f'{margin:.2g}'):g} {typeset(summary.units)}"
+    return f"{shown:.7g} ± {float(f'{margin:.2g}'):g} {typeset(summary.units)}"
 
 
 def loss_chart(losses: Mapping[str, Mapping[int, float]]) -> Chart:

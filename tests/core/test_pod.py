@@ -96,6 +96,17 @@ def test_streaming_finds_a_structure_that_the_sample_misses(centre):
     np.testing.assert_allclose(pod.singular_values_, exact[:15], rtol=0.01)
 
 
+@pytest.mark.parametrize("spectrum", ["slow", "power"])
+@pytest.mark.parametrize("size", [1.05, 1.1, 1.2])
+def test_streaming_finds_a_burst_that_only_just_makes_the_rank(spectrum, size):
+    rows = snapshots(640, 9000, spectrum, 600)
+    rows[:, :100] = 600
+    rows[301, :100] += size * exact_values(rows)[9] / 10
+    blocks = [Unread(10, lambda part=part: part) for part in np.split(rows, 64)]
+    pod = POD(10).fit_blocks(blocks)
+    np.testing.assert_allclose(pod.singular_values_, exact_values(rows)[:10], rtol=0.01)
+
+
 def test_update_is_as_good_as_a_refit():
     rows = snapshots(400, 3000, "power", 600)
     rows[360:] += np.linspace(0, 1, 3000)

@@ -139,13 +139,17 @@ class POD:
         gram_is_cheaper = count <= 25 * size or (work <= _DOUBLE_WORK and count <= width)
         if len(arrays) == len(blocks) and count <= _MAX_GRAM_SIDE and gram_is_cheaper:
             factors = factorise.by_snapshots(arrays, centring, min(side, rank + 8), progress)
+            fewest = 1
         else:
-            start = factorise.from_sample(centring(_sample(blocks, 2 * size, 24)), size)
-            factors = factorise.iterate(blocks, centring, start, mapper, stage(progress, 0, 0.4))
+            start = _start(blocks, centring, size, rank, mapper, stage(progress, 0, 0.1))
+            factors = factorise.iterate(blocks, centring, start, mapper, stage(progress, 0.1, 0.4))
+            # What the start knew nothing of shows only in a second pass, if there is room for it.
+            unseen = factors.energy - factors.values @ factors.values
+            fewest = 1 + (unseen > _TOLERANCE * factors.values[rank - 1] ** 2)
         change = factors.error
         for step in range(1, _MAX_PASSES):
             wanted = factors.values[:rank] > self._rounding_floor(factors)
-            if (factors.error[:rank][wanted] <= _TOLERANCE).all():
+            if step >= fewest and (factors.error[:rank][wanted] <= _TOLERANCE).all():
                 break
             report = stage(progress, 1 - 0.6**step, 1 - 0.6 ** (step + 1))
             latest = factorise.iterate(blocks, centring, factors.vectors, mapper, report)
@@ -222,6 +226,23 @@ class POD:
         pod.modes_, pod.mean_, pod.weights_ = tree["modes"], tree["mean"], tree["weights"]
         pod.energy_, pod.n_snapshots_ = tree["energy"], tree["n_snapshots"]
         return pod
+
+
+def _start(
+    blocks: Sequence[Block],
+    centring: Centring,
+    size: int,
+    rank: int,
+    mapper: Mapper,
+    report: Report,
+) -> Array:
+    """A basis (size, N) to iterate from. Passes over a part of a long series save whole ones."""
+    start = factorise.from_sample(centring(_sample(blocks, 2 * size, 24)), size)
+    for step in (8, 4) if len(blocks) >= 32 else ():
+        if sum(map(len, some := blocks[step // 2 :: step])) >= 3 * size:
+            part = stage(report, 1 - step / 8, 1.5 - step / 8)
+            start = factorise.iterate(some, centring, start, mapper, part).vectors
+    return factorise.with_probes(start, min(max(8, size // 20), size - rank))
 
 
 def _as_rows(snapshots: ArrayLike) -> Array:

@@ -128,19 +128,32 @@ def remaining_error(change: Array, earlier_change: Array) -> Array:
 
 
 def from_sample(rows: Array, size: int) -> Array:
-    """A start (l, N) for `iterate`: the span of a few centred snapshots, and random directions.
-
-    The random part lets the iteration find structures that the sample does not touch at all.
-    """
+    """(size, N) orthonormal: the leading directions of a few centred snapshots, and random ones."""
     gram = _wide_gram(rows, rows.dtype)
     _require_finite(np.trace(gram))
     leading = _mix(leading_eigenpairs(gram, min(size, len(rows)))[1], rows)
     leading /= np.sqrt(np.maximum(squared_norms(leading), 1e-60))[:, None].astype(rows.dtype)
-    start = np.random.default_rng(0).random((size, rows.shape[1]), np.float32) - np.float32(0.5)
-    start = start.astype(rows.dtype, copy=False)
-    start *= 0.2 / rows.shape[1] ** 0.5
+    # A little noise keeps the rows independent where the sample has a lower rank.
+    start = 0.05 * _random_rows(size, rows.shape[1], rows.dtype, 0)
     start[: len(leading)] += leading
     return thin_svd(start)[1]
+
+
+def with_probes(basis: Array, count: int) -> Array:
+    """`basis` with random directions in place of its last `count` rows.
+
+    They find what no sampled snapshot shows, such as a burst in one frame and a few cells.
+    """
+    if count:
+        kept, probes = basis[:-count], _random_rows(count, basis.shape[1], basis.dtype, 1)
+        basis[-count:] = thin_svd(probes - probes @ kept.T @ kept)[1]
+    return basis
+
+
+def _random_rows(count: int, width: int, dtype: DTypeLike, seed: int) -> Array:
+    """Of about unit length."""
+    rows = np.random.default_rng(seed).random((count, width), np.float32) - np.float32(0.5)
+    return np.asarray(rows * (12 / width) ** 0.5, dtype)
 
 
 def thin_svd(rows: Array) -> tuple[Array, Array]:

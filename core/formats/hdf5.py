@@ -1,7 +1,7 @@
 """What every HDF5 file of ours shares: clear errors, versions and lazy arrays."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from math import prod
@@ -83,13 +83,18 @@ class StoredFrames:
     written: tuple[int, int]
 
     @classmethod
-    def of(cls, stored: h5py.Dataset) -> "StoredFrames":
-        path = Path(stored.file.filename).resolve()
-        if not isinstance(stored, h5py.Dataset) or stored.dtype.kind not in "fiub":
-            raise ModescopeError(
-                f"{path}: {stored.name} must be an array of real numbers. Write it again."
-            )
-        return cls(path, stored.name, stored.shape, stamp(path))
+    def among(cls, group: h5py.Group, names: Iterable[str]) -> dict[str, "StoredFrames"]:
+        """The arrays `names` of a group. A scan has thousands, so h5py's wrappers are passed by."""
+        path, prefix, found = Path(group.file.filename).resolve(), group.name.rstrip("/"), {}
+        written = stamp(path)
+        for name in names:
+            stored, key = h5py.h5o.open(group.id, name.encode()), f"{prefix}/{name}"
+            if not isinstance(stored, h5py.h5d.DatasetID) or stored.dtype.kind not in "fiub":
+                raise ModescopeError(
+                    f"{path}: {key} must be an array of real numbers. Write it again."
+                )
+            found[name] = cls(path, key, stored.shape, written)
+        return found
 
     def __getitem__(self, frames: slice, /) -> Array:
         with self._opened() as stored:

@@ -10,7 +10,7 @@ import numpy as np
 
 from modescope.core.arrays import Array
 from modescope.core.data.dataset import Dataset
-from modescope.core.data.frames import Frames, size_in_bytes
+from modescope.core.data.frames import size_in_bytes
 from modescope.core.data.mesh import Mesh
 from modescope.core.data.run import SPLITS, FieldInfo, Run
 from modescope.core.errors import ModescopeError
@@ -130,8 +130,8 @@ def read_run(path: PathLike) -> Run:
             )
         require(file, "time", "fields")
 
-        def arrays(group: str) -> dict[str, Frames]:
-            return {name: StoredFrames.of(item) for name, item in file.get(group, {}).items()}
+        def arrays(name: str) -> dict[str, StoredFrames]:
+            return StoredFrames.among(group, group) if (group := file.get(name)) else {}
 
         split: Any = str(attribute(file, "split")).strip().lower() or None
         if split not in (*SPLITS, None):
@@ -157,8 +157,9 @@ def read_run(path: PathLike) -> Run:
 
 
 def _read_info(field: h5py.Dataset) -> FieldInfo:
-    described: dict[str, Any] = {key: str(attribute(field, key)) for key in _FIELD_ATTRIBUTES}
-    location = described["location"].strip().lower().removesuffix("s") or "cell"
+    present = set(field.attrs).intersection(_FIELD_ATTRIBUTES)
+    described: dict[str, Any] = {key: str(attribute(field, key)) for key in present}
+    location = described.get("location", "").strip().lower().removesuffix("s") or "cell"
     if location not in ("cell", "point"):
         raise ModescopeError(
             f"{field.file.filename}: {field.name} has the location {described['location']!r}. "

@@ -115,7 +115,9 @@ def load_tree(group: h5py.Group, lazy: bool = True) -> Tree:
         "mesh": lambda name: load_mesh(group[name]),
         "field": lambda described: FieldInfo(**described),
         "array": lambda name: group[name][...],
-        "frames": lambda name: StoredFrames.of(group[name]) if lazy else group[name][...],
+        "frames": lambda name: (
+            StoredFrames.among(group, [name])[name] if lazy else group[name][...]
+        ),
         "value": lambda value: value,
     }
     return {key: readers[kind](item) for key, kind, item in json.loads(group["index"][()])}

@@ -11,6 +11,7 @@ from modescope.core.models.sensing.ensemble_model import Ensemble, EnsembleEstim
 from modescope.core.models.sensing.estimate import Estimate, Interval
 from modescope.core.models.sensing.model import SensorModel
 from modescope.core.models.sensing.sensor import Sensor
+from modescope.core.models.sensing.space import Space
 from modescope.core.models.sensing.study import FieldScore, SensorStudy
 from modescope.core.models.sensing.summaries import Summary, true_summary
 
@@ -27,6 +28,25 @@ class Outcome:
     parameters: dict[str, Interval] = field(default_factory=dict)
     warnings: Sequence[str] = ()
     remarks: Sequence[str] = ()
+
+
+class Glimpse:
+    """One field of a `space` at only some `cells`, such as those under the pixels of a map.
+
+    Expanding a million cells reads 400 MB of modes, which is half the time of a frame.
+    """
+
+    def __init__(self, space: Space, name: str, cells: Array) -> None:
+        self.space, self.name, self.cells = space, name, cells
+        width = max(1, space.fields[name].components)
+        self._entries = (cells[:, None] * width + np.arange(width)).ravel()
+        self._pod = space.restricted({name: self._entries}).pods[name]
+
+    def frame(self, coefficients: Array) -> Array:
+        """As `Space.expand` of one frame, but NaN in all other cells."""
+        values = np.full(self.space.shape(self.name), np.nan, self._pod.modes_.dtype)
+        values.put(self._entries, self._pod.inverse_transform(coefficients))
+        return values
 
 
 def simulated(

@@ -139,6 +139,7 @@ class FieldMaps(QWidget):
         self.setLayout(self._box)
         self._canvas: Canvas | None = None
         self._raster = state.canvas.raster
+        self._shown: tuple[Raster, Array] | None = None
         self._zoomed = False
         self._pointer: QPointF | None = None
         self._sharpen = QTimer(self, singleShot=True, interval=80)
@@ -172,6 +173,16 @@ class FieldMaps(QWidget):
             each.paint_layer(self._raster)
         if self._pointer is not None:
             self._read_out(self._pointer)
+
+    def few_cells_shown(self) -> Array | None:
+        """The mesh's cells under the pixels, if they are a small part of it."""
+        raster, canvas = self._raster, self.state.canvas
+        if canvas is not self._canvas or canvas.mesh.n_cells < 3 * raster.cells.size:
+            return None
+        if self._shown is None or self._shown[0] is not raster:
+            cells = raster.cells[raster.cells >= 0]
+            self._shown = raster, cells if canvas.cells is None else canvas.cells[cells]
+        return self._shown[1]
 
     def content(self) -> Maps | None:
         layers = [each.layer for each in self.maps if each.layer and each.values is not None]

@@ -60,7 +60,11 @@ class Truth(QObject):
         def read(_: Report) -> tuple[Array, Ranges]:
             if size_in_bytes(run.fields[name]) <= BLOCK_BYTES:
                 run.load(name)
-            return run.frame(name, index).copy(), known or value_ranges([run], name)
+            frame = run.frame(name, index)
+            # A view of the cached run would keep all of it in memory.
+            return frame.copy() if run.in_memory(name) else frame, known or value_ranges(
+                [run], name
+            )
 
         def keep(result: tuple[Array, Ranges]) -> None:
             self._frames[key], self._ranges[run.name, name] = result

@@ -4,12 +4,13 @@ import sys
 import numpy as np
 import pytest
 from driver import at, line
+from helpers import stepped_mesh, wave_run
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from scipy.spatial.distance import pdist
 from sensing.scans import make
 
-from modescope.core import SensorStudy, load_model, open_dataset, write_dataset
+from modescope.core import Dataset, SensorStudy, load_model, open_dataset, write_dataset
 
 
 @pytest.fixture
@@ -287,3 +288,22 @@ def test_placement_keeps_each_kind_of_sensor_and_keeps_them_apart(user, panel):
     kinds = [(sensor.field, sensor.component) for sensor in panel.sensors.sensors]
     assert kinds == [("heat", None)] * 3 + [("flow", 1)] and (positions(panel) != before).any()
     assert pdist(positions(panel)).min() >= float(panel.placement.spacing.text()) > 0
+
+
+@pytest.mark.parametrize("field", ["heat", "flow"])
+def test_a_drag_on_a_fine_mesh_draws_the_same_picture_from_fewer_cells(user, tmp_path, field):
+    mesh = stepped_mesh(1000, 250)
+    runs = [wave_run(mesh, speed, frames=3) for speed in (0.5, 0.6, 0.7, 0.8)]
+    write_dataset(tmp_path / "fine", Dataset(mesh, runs))
+    user.open(tmp_path / "fine")
+    panel = user.panel("Sensors")
+    user.choose(user.window.selection_bar.field, field)
+    user.click(panel.training.automatic)
+    user.settle()
+    drag_sensor(user, panel, 0, (0.3, 0.1), each=user.settle, release=False)
+    estimate = panel.maps.maps[1]
+    picture, computed = estimate.image.image.copy(), np.isfinite(estimate.values).mean()
+    QTest.mouseRelease(estimate.view.viewport(), Qt.MouseButton.LeftButton)
+    user.settle()
+    assert computed < 0.4 and np.isfinite(estimate.values).all()
+    assert np.abs(picture.astype(int) - estimate.image.image).max() <= 1

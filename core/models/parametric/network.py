@@ -9,6 +9,7 @@ import numpy as np
 
 from modescope.core.arrays import Array
 from modescope.core.models.storage import Tree
+from modescope.core.models.torch_library import preload_torch
 from modescope.core.progress import Progress, Report
 
 
@@ -54,6 +55,7 @@ def train_networks(
     They share nothing, but are stacked so that one optimiser step serves them all. The z-scores
     are folded into the first and last layers of the result.
     """
+    preload_torch()
     import torch
 
     count, widths = len(targets), [target.shape[1] for target in targets]

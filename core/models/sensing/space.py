@@ -80,8 +80,8 @@ class Space:
         return averages
 
     def restricted(self, entries: dict[str, Array]) -> "Space":
-        """The same coefficients, expanded only at some entries of each field."""
-        pods = {name: copy(pod) for name, pod in self.pods.items()}
+        """The fields in `entries`, expanded only at those entries."""
+        pods = {name: copy(self.pods[name]) for name in entries}
         for name, pod in pods.items():
             pod.modes_, pod.mean_ = pod.modes_[:, entries[name]], pod.mean_[entries[name]]
         truncation = {name: self.truncation[name][entries[name]] for name in pods}

@@ -134,7 +134,7 @@ class SensorsPanel(Panel):
 
     def _layers(self, why_none: str) -> list[Layer]:
         state, estimating = self.state, self.estimating
-        outcome, index, field = estimating.outcome, estimating.index, state.view.field
+        outcome, field = estimating.outcome, state.view.field
         if not self.sensors.dragging:  # Mid-drag the scale holds still, to compare by.
             self._errors = outcome.score[field].errors if outcome and outcome.score else None
         truth, comparison = state.truth_snapshot(), Comparison.of(state, self._errors)
@@ -142,7 +142,8 @@ class SensorsPanel(Panel):
             outcome, why_none = None, "estimating…"
         title, estimate = f"Estimate · {why_none}", None
         if outcome is not None:
-            title, estimate = self._title(outcome), outcome.estimate.frame(field, index)
+            shown = self.maps.few_cells_shown() if state.info.location == "cell" else None
+            title, estimate = self._title(outcome), estimating.frame(shown)
         layers = comparison.layers(title, truth, estimate, state.view.frame)
         if estimating.log:
             layers[0] = replace(

@@ -1,11 +1,12 @@
 """The estimate on show: which model makes it, from which readings, and whether it is current."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from modescope.core.analysis import sensor_views
-from modescope.core.analysis.sensor_views import Outcome
+from modescope.core.analysis.sensor_views import Glimpse, Outcome
 from modescope.core.arrays import Array
 from modescope.core.data.run import Run
 from modescope.core.formats.readings import Readings, read_readings
@@ -72,6 +73,7 @@ class Estimating(Feature):
         """None until the model is calibrated, and with it the outcome's `std`."""
         self._failed: Request | None = None
         self._deviation: tuple[Outcome, str, int, Array] | None = None
+        self._glimpse: Glimpse | None = None
         state.sources["Sensor estimate"] = self.current_run
         self.changed.connect(state.sources_changed)
         for signal in (state.view_changed, self.layout.changed, self.members.changed):
@@ -96,6 +98,25 @@ class Estimating(Feature):
         if self.outcome is None or not self.current or self.why_stale():
             return None
         return self.outcome.estimate.to_run(), self.index
+
+    def frame(self, cells: Array | None) -> Array:
+        """The estimate on show. In a drag it may be NaN outside `cells`, those that are seen."""
+        assert self.outcome is not None
+        estimate, field, glimpse = self.outcome.estimate, self.state.view.field, self._glimpse
+        if cells is not None and self.layout.dragging:
+            space, jobs = estimate.space, self.state.jobs
+            if (
+                glimpse
+                and (glimpse.space, glimpse.name) == (space, field)
+                and glimpse.cells is cells
+            ):
+                return glimpse.frame(estimate.coefficients[field][self.index])
+            if not jobs.busy("glimpse"):
+                keep = partial(setattr, self, "_glimpse")
+                jobs.submit("glimpse", lambda _: Glimpse(space, field, cells), keep)
+        elif not self.layout.dragging:
+            self._glimpse = None
+        return estimate.frame(field, self.index)
 
     def deviation(self) -> tuple[int, Array] | None:
         """A row of the outcome and its `std` in the field on show, once the model is calibrated.

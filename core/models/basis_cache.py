@@ -25,7 +25,7 @@ from modescope.core.models.storage import load_tree, store_tree
 from modescope.core.progress import Progress, Report, ignore
 
 MAX_BYTES = 5_000_000_000
-_LAYOUT = 1  # Raise it when the stored arrays or the way they are computed change.
+_LAYOUT = 2  # Raise it when the stored arrays or the way they are computed change.
 
 
 def cached_reduction(

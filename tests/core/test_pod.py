@@ -96,15 +96,20 @@ def test_streaming_finds_a_structure_that_the_sample_misses(centre):
     np.testing.assert_allclose(pod.singular_values_, exact[:15], rtol=0.01)
 
 
-@pytest.mark.parametrize("spectrum", ["slow", "power"])
-@pytest.mark.parametrize("size", [1.05, 1.1, 1.2])
-def test_streaming_finds_a_burst_that_only_just_makes_the_rank(spectrum, size):
-    rows = snapshots(640, 9000, spectrum, 600)
+@pytest.mark.parametrize("size", [1.03, 1.06, 1.1])
+def test_streaming_finds_a_burst_that_only_just_makes_the_rank(size):
+    random = np.random.default_rng(0)
+    mixtures = random.normal(size=(1200, 400)) * np.arange(1, 401) ** -1.3
+    rows = (600 + mixtures @ random.normal(size=(400, 12000))).astype(np.float32)
     rows[:, :100] = 600
-    rows[301, :100] += size * exact_values(rows)[9] / 10
-    blocks = [Unread(10, lambda part=part: part) for part in np.split(rows, 64)]
-    pod = POD(10).fit_blocks(blocks)
-    np.testing.assert_allclose(pod.singular_values_, exact_values(rows)[:10], rtol=0.01)
+
+    def values():
+        centred = rows - rows.mean(axis=0, dtype=float)
+        return np.sqrt(np.linalg.eigvalsh(centred @ centred.T)[:-21:-1])
+
+    rows[541, :100] += size * values()[-1] / 10
+    blocks = [Unread(20, lambda part=part: part) for part in np.split(rows, 60)]
+    np.testing.assert_allclose(POD(20).fit_blocks(blocks).singular_values_, values(), rtol=0.01)
 
 
 def test_update_is_as_good_as_a_refit():

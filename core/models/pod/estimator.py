@@ -111,7 +111,7 @@ class POD:
         return merged
 
     def _subspace_size(self) -> int:
-        return min(self.n_snapshots_, self.rank + max(20, self.rank // 2))
+        return min(self.n_snapshots_, self.rank + max(28, self.rank // 2))
 
     def _factorise(
         self, blocks: Sequence[Block], sample: Array, mapper: Mapper, progress: Report

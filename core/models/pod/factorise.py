@@ -112,7 +112,7 @@ def iterate(
     coefficients = np.concatenate(parts)[:, :size].astype(np.float64)
     mean, offsets = product[size] * (centring.exact / count), coefficients.mean(axis=0)
     offsets *= centring.exact
-    _, earlier, rotation = np.linalg.svd(np.linalg.qr(coefficients - offsets, mode="r"))
+    _, earlier, rotation = np.linalg.svd(_triangle(coefficients - offsets))
     inverse = np.divide(1, earlier, out=np.zeros_like(earlier), where=earlier > 1e-15 * earlier[0])
     mixing = inverse[:, None] * np.column_stack([rotation, -rotation @ offsets])
     values, vectors = thin_svd(_mix(mixing, product))
@@ -172,6 +172,14 @@ def thin_svd(rows: Array) -> tuple[Array, Array]:
             return values, _mix(np.linalg.solve(factor.T, right.T).T, rows)
     left, values, _ = np.linalg.svd(rows.T, full_matrices=False)
     return values.astype(np.float64), np.ascontiguousarray(left.T)
+
+
+def _triangle(tall: Array) -> Array:
+    """R of tall = QR, by parts: numpy's QR keeps the interpreter lock, and with it the window."""
+    triangle = tall[:0]
+    for part in np.array_split(tall, -(-len(tall) // 1000)):
+        triangle = np.linalg.qr(np.vstack([triangle, part]), mode="r")
+    return triangle
 
 
 def _gram(rows: Array) -> Array:

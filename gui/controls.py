@@ -76,6 +76,9 @@ class TimeBar(QWidget):
         state.theme_changed.connect(self._set_playing)
         self._set_playing()
 
+    def offer_planes(self, used: bool) -> None:
+        enable(self._planes, None if used else "This panel shows all planes together.")
+
     def _follow(self) -> None:
         state, view, mesh = self.state, self.state.view, self.state.dataset.mesh
         self._times.setVisible(len(state.run.times) > 1)

@@ -49,11 +49,13 @@ class MainWindow(QMainWindow):
         state.jobs.failed.connect(self.banner.tell)
         state.jobs.run_blamed.connect(self._offer_to_leave_out)
         for dock in self.workspace.docks.values():
-            dock.settled.connect(self._offer_rank)
+            dock.settled.connect(self._offer_controls)
         self.document.changed.connect(self._update_title)
         self.document.data_moved.connect(self._offer_relink)
         state.set_theme("dark" if settings().value("theme") == "dark" else "light")
-        self.resize(self.screen().availableSize().boundedTo(QSize(1500, 900)))
+        # The title bar and borders need room too, or the status bar lies below the screen.
+        room = self.screen().availableSize() - QSize(10, 45)
+        self.resize(room.boundedTo(QSize(1500, 900)))
         if isinstance(geometry := settings().value("geometry"), QByteArray):
             self.restoreGeometry(geometry)
         self._offer_draft()
@@ -143,9 +145,10 @@ class MainWindow(QMainWindow):
         self.state.theme.apply(self)
         self.commands["Dark theme"].setChecked(self.state.theme.name == "dark")
 
-    def _offer_rank(self) -> None:
-        docks = self.workspace.docks.values()
-        self.selection_bar.k.setVisible(any(dock.shown and dock.entry.uses_rank for dock in docks))
+    def _offer_controls(self) -> None:
+        shown = [dock.entry for dock in self.workspace.docks.values() if dock.shown]
+        self.selection_bar.k.setVisible(any(entry.uses_rank for entry in shown))
+        self.time_bar.offer_planes(any(entry.uses_plane for entry in shown))
 
     def _update_title(self) -> None:
         self.setWindowTitle(f"{self.document.name}[*] – Modescope")

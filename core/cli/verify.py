@@ -16,7 +16,7 @@ def verify(
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
-    """Time how the edge solver settles from a state and from a flat one. Takes a minute or two."""
+    """Time how the edge solver settles from a state and from a flat one. Takes a few minutes."""
     from dataclasses import replace
 
     from modescope.core.figures.settling import verdict

@@ -88,13 +88,13 @@ def error_chart(
     return Chart(f"Error of {name}", _time_axis(outcome), label, curves, log_y=True, y_range=limits)
 
 
-def parameter_chart(outcome: Outcome, name: str) -> Chart:
+def parameter_chart(outcome: Outcome, name: str, row: int) -> Chart:
     found, times = outcome.parameters[name], outcome.times
     curves = [Curve("estimate, 90% interval", times, found.value, 1, band=(found.low, found.high))]
     if outcome.run:
         truth = np.full(len(times), outcome.run.parameters[name])
         curves.append(Curve("truth", times, truth, "ink", "dashed"))
-    return Chart(_title(name, _parameter_text(found)), _time_axis(outcome), name, curves)
+    return Chart(_title(name, _parameter_text(found, row)), _time_axis(outcome), name, curves)
 
 
 def summary_chart(outcome: Outcome, summary: Summary, truth: Array | None, row: int) -> Chart:
@@ -116,7 +116,7 @@ def key_figures(
     """For a steady state, which has no history to plot: each figure's estimate and its truth."""
     truths = outcome.run.parameters if outcome.run else {}
     return [
-        [f"{name} = {_parameter_text(found)}", f"{truths[name]:.3g}" if truths else "–"]
+        [f"{name} = {_parameter_text(found, 0)}", f"{truths[name]:.3g}" if truths else "–"]
         for name, found in outcome.parameters.items()
     ] + [
         [
@@ -132,8 +132,8 @@ def _title(name: str, figures: str) -> str:
     return f"{name} = {figures}" if len(name + figures) <= 28 else figures
 
 
-def _parameter_text(found: Interval) -> str:
-    return f"{found.value[-1]:.3g} ({found.low[-1]:.3g} to {found.high[-1]:.3g})"
+def _parameter_text(found: Interval, row: int) -> str:
+    return f"{found.value[row]:.3g} ({found.low[row]:.3g} to {found.high[row]:.3g})"
 
 
 def _summary_text(summary: Summary, row: int) -> str:
@@ -166,6 +166,8 @@ def count_chart(placements: Sequence[Placement]) -> Chart:
 def help_layer(placer: Placer, others: Sequence[Sensor]) -> Layer:
     """The map of where one more sensor would help."""
     share = 100 * placer.help_map(others)
+    # Gaps around the other sensors would look like walls.
+    share[placer.allowed] = np.nan_to_num(share[placer.allowed])
     return Layer(
         "Where this sensor helps · share of the error removed",
         share,

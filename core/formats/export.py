@@ -133,6 +133,8 @@ def export_state(
         writer.write_restart(state, request)
         if not kind.confirmed:
             request.notes.append(kind.remark)
+        if format == "openfoam" and " " in str(target.resolve()):
+            request.notes.append("OpenFOAM refuses paths with spaces: move the case to run it.")
         if draft.is_dir():
             values = ", ".join(f"{name} = {value:g}" for name, value in run.parameters.items())
             heading = f"Exported by Modescope: {run.name} at time {state.time:g}. {values}"

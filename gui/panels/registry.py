@@ -19,6 +19,7 @@ class Entry:
     prominence: int = 0
     """Of the panels offered, the most prominent starts in front."""
     uses_rank: bool = False
+    uses_plane: bool = False
 
     def make(self, state: State) -> Panel:
         module, name = self.where.split(":")
@@ -47,8 +48,14 @@ def has_solver(dataset: Dataset) -> bool:
 
 PANELS = (
     Entry("Data", "data:DataPanel"),
-    Entry("Spectrum", "spectrum:SpectrumPanel", uses_rank=True),
-    Entry("Reconstruction", "reconstruction:ReconstructionPanel", prominence=1, uses_rank=True),
+    Entry("Spectrum", "spectrum:SpectrumPanel", uses_rank=True, uses_plane=True),
+    Entry(
+        "Reconstruction",
+        "reconstruction:ReconstructionPanel",
+        prominence=1,
+        uses_rank=True,
+        uses_plane=True,
+    ),
     Entry("Sensors", "sensors.panel:SensorsPanel", takes_sensors, prominence=3),
     Entry(
         "Profiles", "plasma.profiles:ProfilesPanel", lambda data: data.mesh.toroidal, uses_rank=True

@@ -47,4 +47,6 @@ class ExportButtons(QWidget):
             export_state(path, mesh, run, kind, frame=frame, overwrite=overwrite, progress=progress)
 
         kinds = {vtk_suffix(mesh): "VTK grid"} if kind == "vtk" else {".h5": "Dataset format 1"}
-        save(self, self.state, f"{run.name}_state", kinds, write)
+        values = [f"{name}_{value:.4g}" for name, value in run.parameters.items()][:4]
+        name = "_".join(["state", *values]) if run.name == "prediction" else f"{run.name}_state"
+        save(self, self.state, name, kinds, write)

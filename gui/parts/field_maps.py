@@ -8,7 +8,7 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, QTimer
 from PySide6.QtGui import QHideEvent, QMouseEvent, QPainter, QResizeEvent
-from PySide6.QtWidgets import QApplication, QBoxLayout, QGraphicsPathItem, QMenu, QWidget
+from PySide6.QtWidgets import QApplication, QGraphicsPathItem, QGridLayout, QMenu, QWidget
 
 from modescope.core.analysis.canvas import Canvas
 from modescope.core.analysis.raster import Raster, rasterise
@@ -18,7 +18,7 @@ from modescope.core.progress import Report
 from modescope.gui.parts.colours import ColourBar, ScaleDialog, colour_table, table_entries
 from modescope.gui.parts.plot_card import PlotCard
 from modescope.gui.parts.saving import save
-from modescope.gui.parts.widgets import Label, column
+from modescope.gui.parts.widgets import Label
 from modescope.gui.state.state import State
 
 _AXIS_PIXELS = 28
@@ -123,7 +123,7 @@ class FieldMap(PlotCard):
 
 
 class FieldMaps(QWidget):
-    """`count` maps, stacked or side by side as the geometry fits best.
+    """`count` maps in as many columns as fit the geometry best.
 
     `animation` may return a function from frame number to layers, for a worker to call.
     `markers` are named positions to draw on saved figures.
@@ -135,8 +135,11 @@ class FieldMaps(QWidget):
         self.animation: Callable[[], Callable[[int], Sequence[Layer]] | None] = lambda: None
         self.markers: Sequence[tuple[str, float, float]] = ()
         self.maps = [FieldMap(self) for _ in range(count)]
-        self._box = column(*((each, 1) for each in self.maps))
-        self.setLayout(self._box)
+        self._grid = QGridLayout(self)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._grid.setSpacing(5)
+        for number, each in enumerate(self.maps):
+            self._grid.addWidget(each, number, 0)
         self._canvas: Canvas | None = None
         self._raster = state.canvas.raster
         self._shown: tuple[Raster, Array] | None = None
@@ -235,19 +238,22 @@ class FieldMaps(QWidget):
         extent = np.ptp(self.state.canvas.plane.bounds, axis=0)
         room, count = np.array([self.width(), self.height()]), len(self.maps)
 
-        def magnification(choice: tuple[bool, bool]) -> float:
-            shape = (1, count) if choice[0] else (count, 1)
+        def magnification(choice: tuple[int, bool]) -> float:
+            shape = choice[0], -(-count // choice[0])
             return float(((room / shape - _MARGIN_PIXELS[choice[1]]) / extent).min())
 
-        stacked, below = max([(True, False), (False, False), (False, True)], key=magnification)
-        direction = QBoxLayout.Direction
-        self._box.setDirection(direction.TopToBottom if stacked else direction.LeftToRight)
+        choices = [(columns, False) for columns in range(1, count + 1)] + [(count, True)]
+        columns, below = max(choices, key=magnification)
+        rows, height = -(-count // columns), (self.height() - _AXIS_PIXELS) // count
         for number, each in enumerate(self.maps):
+            self._grid.removeWidget(each)
+            self._grid.addWidget(each, *divmod(number, columns))
             # Stacked maps share the lowest one's axis; their pictures keep equal heights.
-            labelled = not stacked or each is self.maps[-1]
+            labelled = columns > 1 or each is self.maps[-1]
             each.show_bottom_axis(labelled)
-            height = (self.height() - _AXIS_PIXELS) // count
-            self._box.setStretch(number, max(1, height + _AXIS_PIXELS * labelled))
+            stretch = max(1, height + _AXIS_PIXELS * labelled)
+            self._grid.setRowStretch(number, stretch * (number < rows))
+            self._grid.setColumnStretch(number, number < columns)
             each.place_bar(below)
             each.paint_layer(self._raster)
 

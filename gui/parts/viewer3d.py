@@ -184,7 +184,7 @@ class Viewer3D(QWidget):
         if theme != self._theme:
             self._theme = theme
             self.plotter.set_background(theme.base)
-            self.plotter.add_axes(color=theme.ink)
+            self.plotter.add_axes(color=theme.ink, viewport=(0, 0.82, 0.14, 1))
         if scale != self._scale:
             self._scale = scale
             table = self._actor.mapper.lookup_table

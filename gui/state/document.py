@@ -114,6 +114,7 @@ class Document(QObject):
     def _adopt(
         self, dataset: Dataset, canvas: Canvas, work: Tree, project: Path | None, relinked: bool
     ) -> None:
+        set_aside = self.modified and self.name
         self._keep_draft()
         self._release_draft()
         self.path, self.layout = project, work.get("layout", "")
@@ -128,6 +129,8 @@ class Document(QObject):
         if relinked:
             self._edited()
         self.changed.emit()
+        if set_aside:
+            self.state.told.emit(f"Your work on {set_aside} is kept under File > Unsaved work")
         if dataset.notes:
             self.state.warned.emit("\n".join(dataset.notes))
 

@@ -307,3 +307,12 @@ def test_a_drag_on_a_fine_mesh_draws_the_same_picture_from_fewer_cells(user, tmp
     user.settle()
     assert computed < 0.4 and np.isfinite(estimate.values).all()
     assert np.abs(picture.astype(int) - estimate.image.image).max() <= 1
+
+
+def test_markers_keep_to_their_places_in_a_zoom_and_hide_outside_it(user, panel):
+    card, discs = panel.maps.maps[1], [each[1] for each in panel.markers.discs]
+    x, y = positions(panel)[0]
+    card.plot.vb.setRange(xRange=(x - 0.05, x + 0.15), yRange=(y - 0.02, y + 0.01))
+    user.pump(0.2)
+    assert [disc.isVisible() for disc in discs] == [True, False, False]
+    assert (card.view.mapFromScene(discs[0].scenePos()) - at(card, x, y)).manhattanLength() <= 1

@@ -178,7 +178,7 @@ def _triangle(tall: Array) -> Array:
     """R of tall = QR, by parts: numpy's QR keeps the interpreter lock, and with it the window."""
     triangle = tall[:0]
     for part in np.array_split(tall, -(-len(tall) // 1000)):
-        triangle = np.linalg.qr(np.vstack([triangle, part]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, part]), mode="r"))
     return triangle
 
 

@@ -20,7 +20,7 @@ _ABOUT = (
     "The solver runs from a flat state until it is steady, which sets a band around the long-run "
     "mean. Then it runs from the exported file. A run has settled once its profiles of n and Te "
     f"and its particle and energy contents stay in the band for {HOLD:g} R0/cs0. "
-    "This takes a minute or two."
+    "This takes a few minutes."
 )
 _TITLES = ("Density on the outer midplane", "Distance from the steady state")
 

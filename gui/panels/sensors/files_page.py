@@ -1,4 +1,4 @@
-"""The page for readings, simulated or measured, and for taking a model away."""
+"""The page for readings, simulated or measured, and for taking results away."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from modescope.core.formats.readings import SUFFIXES, write_readings
 from modescope.core.models.sensing.estimate import Estimate
 from modescope.core.models.storage import save_model
 from modescope.core.progress import Report
+from modescope.gui.parts.exporting import ExportButtons
 from modescope.gui.parts.saving import ask_to_open, save
 from modescope.gui.parts.widgets import Label, Slider, button, column, enable, row
 from modescope.gui.state.sensing.estimating import Estimating
@@ -26,6 +27,7 @@ class FilesPage(QWidget):
         self.save_readings = button("Readings…", self._save_readings)
         self.save_model = button("Model…", self._save_model)
         self.save_onnx = button("ONNX…", self._save_onnx)
+        self.export = ExportButtons(estimating.state, estimating.current_run)
         self.setLayout(
             column(
                 Label("Simulated readings", "heading"),
@@ -36,6 +38,8 @@ class FilesPage(QWidget):
                 self.row,
                 Label("Save", "heading"),
                 row(self.save_readings, self.save_model, self.save_onnx),
+                Label("The estimated state on show", "heading"),
+                self.export,
                 None,
             )
         )
@@ -57,6 +61,7 @@ class FilesPage(QWidget):
         else:
             self.about.setText("Drop a table with the time, then one column per sensor.")
         why_not = None if estimating.current_run() else "There is no current estimate."
+        self.export.set_ready(why_not)
         single = outcome is not None and isinstance(outcome.estimate, Estimate)
         shred = outcome is not None and outcome.model.kind == "shred"
         enable(self.save_model, why_not, "The model on show, for `modescope-cli predict`")

@@ -81,7 +81,7 @@ class Histories(QTabWidget):
         single, summaries = outcome.model.kind != "ensemble", self._estimating.summaries or []
         for name, plot in zip(self._names, self.parameters, strict=True):
             if name in outcome.parameters:
-                plot.draw(sensing.parameter_chart(outcome, name))
+                plot.draw(sensing.parameter_chart(outcome, name, self._estimating.index))
             else:
                 plot.say(name, "not estimated" if single else "choose one member")
         drops_first = sorted(summaries, key=lambda pair: pair[0].kind != "drop")

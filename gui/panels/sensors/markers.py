@@ -1,5 +1,6 @@
 """Sensors as things to grab on the maps."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from PySide6.QtGui import QColor, QFont, QPainter, QPainterPath
 from PySide6.QtWidgets import QGraphicsSceneMouseEvent
 
 from modescope.core.models.sensing.sensor import sensor_names
-from modescope.gui.parts.field_maps import FieldMaps
+from modescope.gui.parts.field_maps import FieldMap, FieldMaps
 from modescope.gui.state.sensing.layout import Layout
 from modescope.gui.state.sensing.placing import Placing
 
@@ -24,9 +25,13 @@ class Marker(pg.GraphicsObject):  # type: ignore[misc]
     dragged = Signal(QPointF, bool, bool)  # to where; whether the drag starts; whether with Shift
     released = Signal()
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.setFlag(self.GraphicsItemFlag.ItemIgnoresTransformations)
+    def __init__(self, box: pg.ViewBox) -> None:
+        # Beside the view box and not in it, which would cut a marker on a wall in half.
+        super().__init__(box.parentItem())
+        self._box, self.position, self._wanted = box, QPointF(), False
+        box.sigTransformChanged.connect(self._follow_view)
+        box.geometryChanged.connect(self._follow_view)
+        self.hide()
         self.setCursor(Qt.CursorShape.OpenHandCursor)
         self._look: tuple[str, QColor, bool] = "", QColor("white"), False
         self._grip, self._moving = QPointF(), False
@@ -37,14 +42,26 @@ class Marker(pg.GraphicsObject):  # type: ignore[misc]
             self._look = label, colour, selected
             self.update()
 
+    def show_at(self, position: Sequence[float] | None) -> None:
+        """Put it at a position on the map, or with None hide it."""
+        self._wanted = position is not None
+        self.position = self.position if position is None else QPointF(*position)
+        self._follow_view()
+
+    def _follow_view(self) -> None:
+        in_box = self._box.mapFromView(self.position)
+        self.setPos(in_box + self._box.pos())
+        # One in the hand stays, or it would lose the mouse.
+        in_view = self._moving or self._box.rect().adjusted(-1, -1, 1, 1).contains(in_box)
+        self.setVisible(self._wanted and in_view)
+
     def boundingRect(self) -> QRectF:
         return QRectF(-_RADIUS - 3, -_RADIUS - 3, 2 * _RADIUS + 6, 2 * _RADIUS + 6)
 
-    def collidesWithPath(self, path: QPainterPath, *_: object) -> bool:
-        """Qt's own test clips the disc's pixels by the plot's limits, leaving a pixel to grab."""
+    def shape(self) -> QPainterPath:
         disc, reach = QPainterPath(), _RADIUS + 1 if self._look[0] else 8
         disc.addEllipse(QPointF(), reach, reach)
-        return disc.intersects(path)
+        return disc
 
     def paint(self, painter: QPainter, *_: object) -> None:
         label, colour, selected = self._look
@@ -65,7 +82,7 @@ class Marker(pg.GraphicsObject):  # type: ignore[misc]
 
     # Qt's own events, since pyqtgraph's drags skip fast moves and can miss the press.
     def mousePressEvent(self, event: QGraphicsSceneMouseEvent) -> None:
-        self._grip = self.pos() - self.getViewBox().mapSceneToView(event.scenePos())
+        self._grip = self.position - self._box.mapSceneToView(event.scenePos())
         self._moving = False
         self.clicked.emit()
 
@@ -74,10 +91,11 @@ class Marker(pg.GraphicsObject):  # type: ignore[misc]
         if self._moving or travel.manhattanLength() > 2:
             starts, self._moving = not self._moving, True
             shift = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
-            to = self.getViewBox().mapSceneToView(event.scenePos()) + self._grip
+            to = self._box.mapSceneToView(event.scenePos()) + self._grip
             self.dragged.emit(to, starts, shift)
 
     def mouseReleaseEvent(self, event: QGraphicsSceneMouseEvent) -> None:
+        self._moving = False
         self.released.emit()
 
 
@@ -89,18 +107,18 @@ class Markers(QObject):
         self._maps, self._layout, self._placing = maps, layout, placing
         self.discs: list[list[Marker]] = []
         """By sensor, then by map."""
-        self.centres = self._make(None)
+        self.centre = self._make(None, maps.maps[0])
         self._start = np.empty((0, 2))
         self._together = False
 
     def follow(self, shown: bool) -> None:
         layout, state = self._layout, self._maps.state
         while len(self.discs) < len(layout.placed):
-            self.discs.append(self._make(len(self.discs)))
+            self.discs.append([self._make(len(self.discs), each) for each in self._maps.maps])
         positions, names = self._positions(), sensor_names(layout.sensors)
         for index, discs in enumerate(self.discs):
             for disc in discs:
-                disc.setVisible(shown and index < len(positions))
+                disc.show_at(positions[index] if shown and index < len(positions) else None)
                 if index < len(positions):
                     placed, name = layout.placed[index], names[index]
                     label = (
@@ -108,16 +126,12 @@ class Markers(QObject):
                     )
                     colour = state.theme.colour(index if placed.on else "faint")
                     disc.dress(label, colour, index == layout.selected)
-                    disc.setPos(*positions[index])
                     disc.setZValue(10 + (index == layout.selected))
                     # Sensors in other slices of a volume stay visible, faintly.
                     disc.setOpacity(
                         1 if state.canvas.passes_through(placed.sensor.position) else 0.35
                     )
-        for centre in self.centres:
-            centre.setVisible(shown and len(positions) > 1 and centre is self.centres[0])
-            if len(positions):
-                centre.setPos(*positions.mean(axis=0))
+        self.centre.show_at(positions.mean(axis=0) if shown and len(positions) > 1 else None)
         self._maps.markers = [
             (name, x, y) for name, (x, y) in zip(names, positions.tolist(), strict=True) if shown
         ]
@@ -128,17 +142,14 @@ class Markers(QObject):
             -1, 2
         )
 
-    def _make(self, index: int | None) -> list[Marker]:
-        markers = []
-        for each in self._maps.maps:
-            markers.append(marker := Marker())
-            marker.setZValue(9 if index is None else 10)
-            marker.setToolTip("Drag to move all sensors" if index is None else "")
-            marker.clicked.connect(partial(self._layout.select, index))
-            marker.dragged.connect(partial(self._drag, index))
-            marker.released.connect(self._release)
-            each.plot.vb.addItem(marker, ignoreBounds=True)
-        return markers
+    def _make(self, index: int | None, on: FieldMap) -> Marker:
+        marker = Marker(on.plot.vb)
+        marker.setZValue(9 if index is None else 10)
+        marker.setToolTip("Drag to move all sensors" if index is None else "")
+        marker.clicked.connect(partial(self._layout.select, index))
+        marker.dragged.connect(partial(self._drag, index))
+        marker.released.connect(self._release)
+        return marker
 
     def _drag(self, index: int | None, to: QPointF, starts: bool, shift: bool) -> None:
         layout, canvas = self._layout, self._maps.state.canvas

@@ -208,7 +208,8 @@ class SensorsPanel(Panel):
         elif outcome.warnings:
             self.status.say("⚠ " + " ".join(outcome.warnings), "warning")
         else:
-            parts = [outcome.model.description]
+            method = outcome.model.description
+            parts = [method] * (method != self.estimating.model_name())
             if outcome.score:
                 errors = outcome.score[state.view.field].errors
                 parts.insert(0, describe_errors(errors, self.estimating.index, state.info.units))

@@ -125,7 +125,7 @@ def _read_text(path: Path) -> list[Row]:
     from clevercsv import Detector, Error
 
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
-    lines = [re.sub(" +", " ", line).strip(" ") for line in (text or "").splitlines()]
+    lines = [re.sub(" +", " ", line).strip(" \x1a") for line in (text or "").splitlines()]
     # Titles and comments follow no dialect, so the last rows speak for the file.
     sample = [line for line in lines[-400:] if line and not line.startswith("#")]
     sample = sample[-min(40, max(2, len(sample) * 2 // 3)) :]
@@ -186,6 +186,8 @@ def _find_header(rows: list[Row]) -> tuple[list[list[str]], int]:
         return [], first
     last = wide[-1]
     units = last - 1 in wide and all(_UNIT.fullmatch(cell) for cell in rows[last][1])
+    if last - 1 in wide and not units and all(rows[last - 1][1]) and "" in rows[last][1][1:]:
+        last -= 1  # That was a row of the table, with its name and without its numbers.
     return [cells for _, cells in rows[last - units : last + 1]], last + 1
 
 

@@ -214,6 +214,13 @@ def test_no_column_of_a_table_is_dropped_in_silence(scan, tmp_path, header, caus
         open_dataset(scan, table=table)
 
 
+def test_a_first_row_without_numbers_is_not_taken_for_the_header(scan, tmp_path):
+    text = "run,Ha,split\nB0_0.06,,train\nB0_0.1,2,test\nB0_0.3,3,train\n"
+    (table := tmp_path / "t.csv").write_text(text)
+    with pytest.raises(ModescopeError, match="line 2, column Ha is empty"):
+        open_dataset(scan, table=table)
+
+
 @pytest.mark.parametrize("part", ["processor0", "0", "0/U", "system/controlDict", "case.foam"])
 def test_a_part_of_a_case_opens_the_case(scan, tmp_path, part):
     (scan / "B0_0.3/case.foam").touch()

@@ -13,6 +13,7 @@ from modescope.core.data.run import FieldInfo, Run
 from modescope.core.errors import ModescopeError
 from modescope.core.formats.source import input_name
 from modescope.core.formats.transform import Transform
+from modescope.core.parallel import map_here
 from modescope.core.progress import Report, ignore
 
 MISMATCH = "Check the copy before you run it"
@@ -27,7 +28,7 @@ def checked_frame(mesh: Mesh, run: Run, frame: int) -> Run:
         )
     info, index = Dataset(mesh, [run]).fields, frame % len(run.times)
     one = slice(index, index + 1)
-    fields = {name: run.read(name, one) for name in run.fields}
+    fields = dict(zip(run.fields, map_here(run.read, list(run.fields), one), strict=True))
     for name, values in fields.items():
         if "log" in info[name].transform:
             require_positive(name, values)

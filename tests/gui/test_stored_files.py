@@ -8,7 +8,7 @@ import pytest
 from stored_files import answers
 
 
-@pytest.fixture(params=["0.1.0"])
+@pytest.fixture(params=["0.1.0", "0.2.0"])
 def stored(request, tmp_path):
     with tarfile.open(Path(__file__).parents[1] / f"data/stored-{request.param}.tar.xz") as archive:
         archive.extractall(tmp_path / "stored", filter="data")

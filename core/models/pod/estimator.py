@@ -123,9 +123,13 @@ class POD:
             min(self._subspace_size(), side),
             count * width * side,
         )
+        arrays = [block for block in blocks if isinstance(block, np.ndarray)]
+        gram_is_cheaper = count <= 25 * size or (work <= _DOUBLE_WORK and count <= width)
+        by_gram = len(arrays) == len(blocks) and count <= _MAX_GRAM_SIDE and gram_is_cheaper
         # Single precision overflows, or underflows, on the squares of such values as 1e19 m^-3.
         spread = max(float(np.abs(row - self.mean_).max()) for row in sample)
         double = work <= _DOUBLE_WORK or not 1e-9 < spread < 1e9
+        double = double or (by_gram and _falls_steeply(sample, self.mean_, rank))
         centring = replace(
             self.centring(np.float64 if double else self.mean_.dtype), exact=self.centre
         )
@@ -135,9 +139,7 @@ class POD:
         require_memory(
             copies * size * centring.shift.nbytes, f"A POD of rank {rank} on {width:,} values"
         )
-        arrays = [block for block in blocks if isinstance(block, np.ndarray)]
-        gram_is_cheaper = count <= 25 * size or (work <= _DOUBLE_WORK and count <= width)
-        if len(arrays) == len(blocks) and count <= _MAX_GRAM_SIDE and gram_is_cheaper:
+        if by_gram:
             factors = factorise.by_snapshots(arrays, centring, min(side, rank + 8), progress)
             fewest = 1
         else:
@@ -226,6 +228,14 @@ class POD:
         pod.modes_, pod.mean_, pod.weights_ = tree["modes"], tree["mean"], tree["weights"]
         pod.energy_, pod.n_snapshots_ = tree["energy"], tree["n_snapshots"]
         return pod
+
+
+def _falls_steeply(sample: Array, mean: Array, rank: int) -> bool:
+    """Whether a Gram matrix in single precision would lose the tail, which takes long to regain."""
+    cells = slice(None, None, -(-len(mean) // 2000))
+    rows = sample[:, cells].astype(float) - mean[cells]
+    squares = np.linalg.eigvalsh(rows @ rows.T)[::-1]
+    return bool(squares[min(len(rows) // 2, rank // 4)] < 2.5e-5 * squares[0])
 
 
 def _start(

@@ -33,8 +33,8 @@ class Panel(QWidget):
 
     def set_shown(self, shown: bool) -> None:
         self._on_show = shown
-        if shown and self._outdated:
-            self._timer.start()
+        if self._outdated:  # At once: a click must not find a new panel's controls unfilled.
+            self._refresh_if_shown()
 
     @property
     def settled(self) -> bool:

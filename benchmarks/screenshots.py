@@ -18,6 +18,7 @@ def shoot(user: Any, name: str, settle: bool = True) -> None:
 
     if settle:
         user.settle(600)
+    user.state.told.emit("")
     user.pump(0.4)
     path = ROOT / "docs" / "images" / f"{name}.png"
     path.parent.mkdir(exist_ok=True)

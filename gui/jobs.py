@@ -43,7 +43,7 @@ class JobRunner(QObject):
         super().__init__(parent)
         self._running: dict[str, tuple[Job, threading.Thread]] = {}
         self._waiting: dict[str, Job] = {}
-        self._closed = False
+        self._closed = self._refusing = False
         self._deliver.connect(self._call, Qt.ConnectionType.QueuedConnection)
 
     def submit(
@@ -61,7 +61,7 @@ class JobRunner(QObject):
         `report` gets progress, thinned out except where there is a `detail`. `stopped` is called
         when the job fails or is cancelled, but not when it is superseded.
         """
-        if self._closed:
+        if self._closed or self._refusing:
             return
         self._waiting[key] = Job(key, label, work, done, report, stopped)
         if key in self._running:
@@ -81,9 +81,14 @@ class JobRunner(QObject):
 
     def cancel_all(self, keep: tuple[str, ...] = ()) -> None:
         """Cancel every job whose key does not start with one of `keep`."""
-        for key in list(self._running):
-            if not key.startswith(keep):
-                self.cancel(key)
+        # What hears that one job has stopped may ask for another, which would outlive its owner.
+        self._refusing = True
+        try:
+            for key in list(self._running):
+                if not key.startswith(keep):
+                    self.cancel(key)
+        finally:
+            self._refusing = False
 
     def busy(self, key: str | None = None) -> bool:
         """Whether a result is still to come for `key`; without one, whether any thread runs."""

@@ -199,7 +199,7 @@ class Monkey:
         if (panel := self.shown("Reconstruction")) and panel.now.full_text.startswith("This"):
             expected = state.reduction or state.partial_reduction
             values = expected.reconstruct(state.run, view.field, view.frame, view.k, view.plane)
-            assert np.array_equal(panel.maps.maps[1].layer.values, state.scalar(values))
+            assert_shows(panel, state.scalar(values))
             self.done["checked a reconstruction"] += 1
         if (panel := self.shown("Sensors")) and panel.maps.maps[1].values is not None:
             outcome, title = panel.estimating.outcome, panel.maps.maps[1].title.full_text
@@ -207,8 +207,14 @@ class Monkey:
                 assert outcome.model.sensors == panel.sensors.sensors and outcome.run is state.run
                 assert title.startswith("Live" if outcome.model.kind == "live" else "SHRED")
                 values = outcome.estimate.frame(view.field, view.frame)
-                assert np.array_equal(panel.maps.maps[1].layer.values, state.scalar(values))
+                assert_shows(panel, state.scalar(values))
                 self.done["checked an estimate"] += 1
+
+
+def assert_shows(panel, values):
+    # The last bit depends on how many threads BLAS has at the moment.
+    rounding = 1e-6 * np.abs(values).max()
+    np.testing.assert_allclose(panel.maps.maps[1].layer.values, values, 0, rounding)
 
 
 def main():

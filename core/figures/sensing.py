@@ -129,7 +129,7 @@ def key_figures(
 
 def _title(name: str, figures: str) -> str:
     """A narrow chart has no room for a long name, which its axis gives anyway."""
-    return f"{name} = {figures}" if len(name + figures) <= 28 else figures
+    return f"{name} = {figures}" if len(name + figures) <= 25 else figures
 
 
 def _parameter_text(found: Interval, row: int) -> str:

@@ -263,3 +263,16 @@ def test_a_volume_opens_at_the_slice(user, opengl, tmp_path):
     assert viewer.surface.faces.bounds == pytest.approx((2, 10, 0, 6, 0, 5))
     shown = user.state.truth_snapshot()[viewer.surface.source]
     np.testing.assert_allclose(viewer.surface.faces.cell_data["value"], shown, rtol=1e-6)
+
+
+def test_no_job_outlives_the_data_that_it_was_for(user, scan):
+    user.open(scan)
+    state, delivered = user.state, []
+
+    def ask_again():
+        state.jobs.submit("second", lambda _: 2, delivered.append)
+
+    state.jobs.submit("first", lambda _: 1, delivered.append, stopped=ask_again)
+    state.adopt(state.dataset, state.canvas)
+    user.settle()
+    assert delivered == []

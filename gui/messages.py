@@ -79,7 +79,7 @@ class StatusBar(QStatusBar):
         self._timer = QTimer(self, singleShot=True, interval=60)
         self._timer.timeout.connect(self._follow)
         state.told.connect(self.remark.setText)
-        state.opened.connect(lambda: self.remark.setText(""))
+        state.opened.connect(self.remark.clear)
         state.jobs.changed.connect(self._follow_soon)
 
     def _follow_soon(self) -> None:

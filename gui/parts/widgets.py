@@ -57,6 +57,9 @@ class Line(Label):
         super().setText(shown)
         self.setToolTip("" if shown == text else plain_tip(text))
 
+    def clear(self) -> None:
+        self.setText("")
+
     def resizeEvent(self, event: QResizeEvent) -> None:
         self.setText(self.full_text)
 

@@ -61,10 +61,9 @@ class Truth(QObject):
             if size_in_bytes(run.fields[name]) <= BLOCK_BYTES:
                 run.load(name)
             frame = run.frame(name, index)
-            # A view of the cached run would keep all of it in memory.
-            return frame.copy() if run.in_memory(name) else frame, known or value_ranges(
-                [run], name
-            )
+            if run.in_memory(name):  # A view of the cached run would keep all of it in memory.
+                frame = frame.copy()
+            return frame, known or value_ranges([run], name)
 
         def keep(result: tuple[Array, Ranges]) -> None:
             self._frames[key], self._ranges[run.name, name] = result

@@ -248,9 +248,9 @@ def _start(
 ) -> Array:
     """A basis (size, N) to iterate from. Passes over a part of a long series save whole ones."""
     start = factorise.from_sample(centring(_sample(blocks, 2 * size, 24)), size)
-    for step in (8, 4) if len(blocks) >= 32 else ():
-        if sum(map(len, some := blocks[step // 2 :: step])) >= 3 * size:
-            part = stage(report, 1 - step / 8, 1.5 - step / 8)
+    for order, step in enumerate((8, 4) if len(blocks) >= 32 else ()):
+        some, part = blocks[step // 2 :: step], stage(report, order / 2, (order + 1) / 2)
+        if sum(map(len, some)) >= 3 * size:
             start = factorise.iterate(some, centring, start, mapper, part).vectors
     return factorise.with_probes(start, min(max(8, size // 20), size - rank))
 

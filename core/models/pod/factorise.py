@@ -134,7 +134,8 @@ def from_sample(rows: Array, size: int) -> Array:
     leading = _mix(leading_eigenpairs(gram, min(size, len(rows)))[1], rows)
     leading /= np.sqrt(np.maximum(squared_norms(leading), 1e-60))[:, None].astype(rows.dtype)
     # A little noise keeps the rows independent where the sample has a lower rank.
-    start = 0.05 * _random_rows(size, rows.shape[1], rows.dtype, 0)
+    start = _random_rows(size, rows.shape[1], rows.dtype, 0)
+    start *= 0.05
     start[: len(leading)] += leading
     return thin_svd(start)[1]
 
@@ -152,8 +153,10 @@ def with_probes(basis: Array, count: int) -> Array:
 
 def _random_rows(count: int, width: int, dtype: DTypeLike, seed: int) -> Array:
     """Of about unit length."""
-    rows = np.random.default_rng(seed).random((count, width), np.float32) - np.float32(0.5)
-    return np.asarray(rows * (12 / width) ** 0.5, dtype)
+    rows = np.random.default_rng(seed).random((count, width), np.float32)
+    rows -= 0.5
+    rows *= (12 / width) ** 0.5
+    return rows.astype(dtype, copy=False)
 
 
 def thin_svd(rows: Array) -> tuple[Array, Array]:

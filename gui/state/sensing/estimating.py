@@ -103,19 +103,14 @@ class Estimating(Feature):
         """The estimate on show. In a drag it may be NaN outside `cells`, those that are seen."""
         assert self.outcome is not None
         estimate, field, glimpse = self.outcome.estimate, self.state.view.field, self._glimpse
-        if cells is not None and self.layout.dragging:
-            space, jobs = estimate.space, self.state.jobs
-            if (
-                glimpse
-                and (glimpse.space, glimpse.name) == (space, field)
-                and glimpse.cells is cells
-            ):
-                return glimpse.frame(estimate.coefficients[field][self.index])
-            if not jobs.busy("glimpse"):
-                keep = partial(setattr, self, "_glimpse")
-                jobs.submit("glimpse", lambda _: Glimpse(space, field, cells), keep)
-        elif not self.layout.dragging:
+        space, jobs = estimate.space, self.state.jobs
+        if not self.layout.dragging:
             self._glimpse = None
+        elif glimpse and glimpse.cells is cells and (glimpse.space, glimpse.name) == (space, field):
+            return glimpse.frame(estimate.coefficients[field][self.index])
+        elif cells is not None and not jobs.busy("glimpse"):
+            keep = partial(setattr, self, "_glimpse")
+            jobs.submit("glimpse", lambda _: Glimpse(space, field, cells), keep)
         return estimate.frame(field, self.index)
 
     def deviation(self) -> tuple[int, Array] | None:

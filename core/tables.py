@@ -186,7 +186,8 @@ def _find_header(rows: list[Row]) -> tuple[list[list[str]], int]:
         return [], first
     last = wide[-1]
     units = last - 1 in wide and all(_UNIT.fullmatch(cell) for cell in rows[last][1])
-    if last - 1 in wide and not units and all(rows[last - 1][1]) and "" in rows[last][1][1:]:
+    short = rows[last][1][0] and sum(map(bool, rows[last][1])) < filled
+    if last - 1 in wide and not units and short and all(rows[last - 1][1]):
         last -= 1  # That was a row of the table, with its name and without its numbers.
     return [cells for _, cells in rows[last - units : last + 1]], last + 1
 

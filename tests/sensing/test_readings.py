@@ -149,3 +149,10 @@ def test_a_file_of_openfoam_probes_is_a_log(tmp_path):
     probes = "".join(f"# Probe {n} (0.01 {n} 0)\n" for n in range(3)) + "# Time   0   1   2  \n"
     log = read(tmp_path, probes + BODY.replace(",", "    "), "T")
     np.testing.assert_allclose(np.c_[log.times, log.values], np.c_[TIMES, VALUES])
+
+
+def test_a_header_that_ends_in_a_separator_is_not_displaced_by_a_wide_title(tmp_path):
+    rows = "".join(f"{time},600.5,601.5,602.5,\n" for time in range(6))
+    (path := tmp_path / "log.csv").write_text(f"Logger,Bench A,Channel\ntime,T1,T2,T3,\n{rows}")
+    table = read_table(path)
+    assert table.header == ["time", "T1", "T2", "T3"] and len(table.rows) == 6
